@@ -137,8 +137,8 @@ uint32_t list_with(struct schema_reader *reader, uint32_t list, struct constrain
 /* The newest constraint. NULL for an empty list, and once the builder has failed. */
 const struct constraint *list_first(struct schema_reader *reader, uint32_t list);
 
-#define FOR_EACH_CONSTRAINT(each, reader, list)                          \
-    for (const struct constraint *each = list_first(reader, list); each; \
+#define FOR_EACH_CONSTRAINT(each, reader, list)                            \
+    for (const struct constraint *(each) = list_first(reader, list); each; \
          (each) = list_first(reader, (each)->rest))
 
 /* The newest constraint of a kind that applies to any of the subjects, or NULL. */
