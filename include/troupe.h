@@ -371,6 +371,7 @@ typedef struct troupe_request {
     bool no_special_tokens;      /* the tokenizer adds no token, such as BOS, to `prompt` */
     bool chat_special_tokens;    /* it adds those tokens to a chat, beside the template's own */
     bool keep_stop_string;       /* the text ends with the stop string or stop token */
+    uint8_t unused_end[7];       /* leave it zero */
 } troupe_request;
 
 typedef enum troupe_finish_reason {

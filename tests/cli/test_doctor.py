@@ -320,3 +320,8 @@ def test_a_hostfile_may_be_untidy(doctor, hosts):
 )
 def test_a_bad_hostfile_is_named_by_line_and_exits_2(cli, hosts, text, words):
     assert words in cli("doctor", LLAMA_13B, "--tensor-parallel", 2, *hosts(text), status=2).stderr
+
+
+def test_the_model_is_checked_with_its_overrides(doctor, model):
+    overridden = doctor(model, "--model-config", '{"max_position_embeddings": 48}')
+    assert overridden["max_context"] == 48 < doctor(model)["max_context"]

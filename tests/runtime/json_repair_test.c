@@ -10,7 +10,9 @@ static struct buffer repaired(const char *text, enum json_huge_numbers huge)
     struct buffer out = {.allocator = &allocator_system};
     /* Without a NUL after it, so that a sanitizer sees any read past the end. */
     size_t size = strlen(text);
-    char *exact = memcpy(malloc(size), text, size);
+    char *exact = malloc(size);
+    for (size_t i = 0; i < size; i++)
+        exact[i] = text[i];
     json_text_repair(&out, exact, size, huge);
     free(exact);
     return out;

@@ -54,13 +54,18 @@ static void markup_append(struct marked_text *prompt, const char *text)
         memset(marks, false, strlen(text));
 }
 
+static bool has_callers_byte(const struct marked_text *prompt, size_t start, size_t end)
+{
+    return memchr(prompt->from_caller.bytes + start, true, end - start) != NULL;
+}
+
 /* Whether the template's own text ends with these two, apart from whitespace. */
 static bool prompt_ends_with(const struct marked_text *prompt, const char *marker,
                              const char *label)
 {
     size_t end = size_without_space(&prompt->text, prompt->text.size);
     size_t size = strlen(marker) + strlen(label);
-    return end >= size && !memchr(prompt->from_caller.bytes + end - size, true, size) &&
+    return end >= size && !has_callers_byte(prompt, end - size, end) &&
            memcmp(prompt->text.bytes + end - size, marker, strlen(marker)) == 0 &&
            memcmp(prompt->text.bytes + end - strlen(label), label, strlen(label)) == 0;
 }
