@@ -309,15 +309,6 @@ Test(conversation, tools_are_accepted_only_if_a_sample_call_is_read_back)
     }
 }
 
-/* Loading renders many samples, and is repeated for each allocation that fails. That is too slow
- * under AddressSanitizer, which therefore fails only some of loading's. Other builds fail them all.
- */
-#ifdef __SANITIZE_ADDRESS__
-#define LOAD_STRIDE 11
-#else
-#define LOAD_STRIDE 1
-#endif
-
 static void allocations_fail_in_turn(const char *template, const char *chat)
 {
     struct path folder = sample_write(SAMPLE_BYTE_LEVEL, "{}");
@@ -330,7 +321,6 @@ static void allocations_fail_in_turn(const char *template, const char *chat)
         test_allocator_init(&test, fail_at);
         struct buffer tokens = {.allocator = &test.allocator};
         struct codec *codec = codec_load(&options, &test.allocator, &error);
-        bool is_loaded = codec != NULL;
         done = codec && codec_encode(codec, &(troupe_request){.messages_json = messages.text},
                                      SIZE_MAX, &tokens, NULL, &error);
         cr_assert_neq(done, test_allocator_has_failed(&test), "allocation %zu", fail_at);
@@ -338,12 +328,12 @@ static void allocations_fail_in_turn(const char *template, const char *chat)
         codec_free(codec);
         buffer_free(&tokens);
         cr_assert_eq(test.live, 0, "failing allocation %zu leaks", fail_at);
-        fail_at += is_loaded ? 0 : LOAD_STRIDE - 1;
     }
     folder_remove(&folder);
 }
 
-Test(conversation, any_allocation_may_fail)
+/* Loading renders many samples, and is repeated for each allocation that fails. */
+Test(conversation, any_allocation_may_fail, .timeout = 240)
 {
     allocations_fail_in_turn(
         TEACHES EACH("{{ m.content.strip('-') if loop.first or m.role != 'system' }}"),
