@@ -2,10 +2,12 @@
 
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema
 import pytest
 
+from tests.ranks.conftest import on_each_device
 from tests.server import scripted
 from tests.server.client import CHAT, COMPLETIONS, HELLO
 from tests.server.conftest import END
@@ -63,6 +65,26 @@ def test_a_reply_with_no_call_has_the_tokens_that_it_has_with_no_mask(server, mo
     free = server.get(COMPLETIONS, fields | {"prompt": masked[0]["prompt_token_ids"]})["choices"]
     assert [choice["token_ids"] for choice in masked] == [choice["token_ids"] for choice in free]
     assert any(CONTROL in choice["token_ids"] for choice in masked)
+
+
+@on_each_device
+def test_drafts_and_preemption_change_no_bit_around_calls(serve, device, tmp_path):
+    """The draw after a call's first marker is made with no mask, discarded, and made again."""
+    (tmp_path / "chat.jinja").write_text(TAGGED)
+    flags = ("--devices", device, "--chat-template", tmp_path / "chat.jinja")
+    plain, busy = serve(*flags), serve(*flags, "--speculate", 4, "--kv-blocks", 24)
+    fields = {"n": 2, "max_tokens": 200, "logprobs": True, "frequency_penalty": 0.01}
+    fields |= {"logit_bias": {CALL_START: 9, 70: 12}}
+    bodies = [ASK | fields | {"seed": seed} for seed in range(6)]
+
+    def logprobs(server, body):
+        return [choice["logprobs"]["content"] for choice in server.get(CHAT, body)["choices"]]
+
+    alone = [logprobs(plain, body) for body in bodies]
+    with ThreadPoolExecutor(len(bodies)) as pool:
+        assert list(pool.map(lambda body: logprobs(busy, body), bodies)) == alone
+    assert sum(it["token"] == "<tool_call>" for reply in alone for it in reply[0]) >= len(bodies)
+    assert busy.metrics["preemptions_total"] > 0 and busy.metrics["draft_tokens_accepted_total"] > 0
 
 
 def test_a_call_that_opens_under_auto_fits_its_schema(server):
