@@ -73,8 +73,8 @@ def test_drafts_and_preemption_change_no_bit_around_calls(serve, device, tmp_pat
     (tmp_path / "chat.jinja").write_text(TAGGED)
     flags = ("--devices", device, "--chat-template", tmp_path / "chat.jinja")
     plain, busy = serve(*flags), serve(*flags, "--speculate", 4, "--kv-blocks", 24)
-    fields = {"n": 2, "max_tokens": 200, "logprobs": True, "frequency_penalty": 0.01}
-    fields |= {"logit_bias": {CALL_START: 9, 70: 12}}
+    fields = {"n": 2, "max_tokens": 200, "logprobs": True, "frequency_penalty": 0.3}
+    fields |= {"logit_bias": {CALL_START: 12, 70: 14}}
     bodies = [ASK | fields | {"seed": seed} for seed in range(6)]
 
     def logprobs(server, body):
