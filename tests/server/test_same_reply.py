@@ -136,3 +136,15 @@ def test_a_model_whose_text_depends_on_every_token_of_the_prompt(serve, tmp_path
 )
 def test_reasoning_text_and_calls(serve_script, script, expected):
     assert the_reply(serve_script({"": script}), "sunny")[:3] == expected
+
+
+@pytest.mark.parametrize(
+    ("path", "member"), [("/v1/messages", "messages"), ("/v1/responses", "input")]
+)
+def test_the_other_apis_take_a_chats_extensions(server, path, member):
+    body = {"model": "tiny", member: [{"role": "user", "content": "Hello"}]}
+    body |= {"structured_outputs": {"choice": ["just this"]}, "truncate_prompt_tokens": 3}
+    answer = server.ask(path, body)
+    assert b"just this" in answer.body
+    usage = answer.json["usage"]
+    assert usage["input_tokens"] + usage.get("cache_read_input_tokens", 0) == 3

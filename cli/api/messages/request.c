@@ -2,29 +2,16 @@
  * Always: a field is applied, or is named in docs/messages.md as skipped, or is refused by name. */
 #include "cli/api/messages/request.h"
 
-#include <string.h>
-
 #include "cli/api/fields.h"
 #include "cli/api/messages/conversation.h"
+#include "cli/api/translation.h"
 #include "cli/base/alloc.h"
-#include "cli/base/spelling.h"
 
 enum {
     ENTRY_BYTES = 1536,   /* the JSON values that stand for one message, block or tool */
     MEDIUM_BUDGET = 4096, /* the fewest budget_tokens for this effort */
     HIGH_BUDGET = 16384,
 };
-
-/* `value` is not null. */
-typedef bool field_translator(json_t *chat, const char *name, json_t *value,
-                              struct failure *failure);
-
-static bool field_copy(json_t *chat, const char *name, json_t *value, struct failure *failure)
-{
-    (void)failure;
-    json_object_set(chat, name, value);
-    return true;
-}
 
 static bool stops_translate(json_t *chat, const char *name, json_t *value, struct failure *failure)
 {
@@ -87,82 +74,39 @@ static bool hosted_refuse(json_t *chat, const char *name, json_t *value, struct 
                 "%s is not supported: the server runs no tools. Run them in the client", name);
 }
 
-static const struct field {
-    const char *name;
-    field_translator *translate; /* NULL if there is nothing to do here */
-} fields[] = {
-    {"max_tokens", field_copy},
-    {"temperature", field_copy},
-    {"top_k", field_copy},
-    {"top_p", field_copy},
-    {"stream", field_copy},
-    {"stop_sequences", stops_translate},
-    {"output_config", output_config_translate},
-    {"output_format", format_translate}, /* the older name of output_config.format */
-    {"context_management", edits_check},
-    {"mcp_servers", hosted_refuse},
-    {"container", hosted_refuse},
-
-    /* Extensions, as in a chat request. */
-    {"chat_template_kwargs", field_copy},
-    {"seed", field_copy},
-    {"min_p", field_copy},
-    {"repetition_penalty", field_copy},
-    {"presence_penalty", field_copy},
-    {"frequency_penalty", field_copy},
-    {"logit_bias", field_copy},
-    {"min_tokens", field_copy},
-    {"max_context", field_copy},
-    {"ignore_eos", field_copy},
-    {"stop_token_ids", field_copy},
-    {"priority", field_copy},
-    {"timeout", field_copy},
-    {"cache_salt", field_copy},
+static const struct translated_field fields[] = {
+    {"max_tokens", .translate = field_copy},
+    {"temperature", .translate = field_copy},
+    {"top_p", .translate = field_copy},
+    {"stream", .translate = field_copy},
+    {"stop_sequences", .translate = stops_translate},
+    {"output_config", .translate = output_config_translate},
+    {"output_format", .translate = format_translate}, /* the older name of output_config.format */
+    {"context_management", .translate = edits_check},
+    {"mcp_servers", .translate = hosted_refuse},
+    {"container", .translate = hosted_refuse},
 
     /* These depend on each other, and are translated last. */
-    {"system", NULL},
-    {"messages", NULL},
-    {"tools", NULL},
-    {"tool_choice", NULL},
-    {"thinking", NULL},
+    {.name = "system"},
+    {.name = "messages"},
+    {.name = "tools"},
+    {.name = "tool_choice"},
+    {.name = "thinking"},
 
     /* These cannot change the result. */
-    {"model", NULL},
-    {"metadata", NULL},
-    {"thread", NULL},
-    {"cache_control", NULL},
-    {"diagnostics", NULL},
-    {"service_tier", NULL},
-    {"speed", NULL},
-    {"inference_geo", NULL},
-    {"billing_policy", NULL},
-    {"fallbacks", NULL},
-    {"fallback_credit_token", NULL},
+    {.name = "model"},
+    {.name = "metadata"},
+    {.name = "thread"},
+    {.name = "cache_control"},
+    {.name = "diagnostics"},
+    {.name = "service_tier"},
+    {.name = "speed"},
+    {.name = "inference_geo"},
+    {.name = "billing_policy"},
+    {.name = "fallbacks"},
+    {.name = "fallback_credit_token"},
     {0},
 };
-
-static bool field_translate(json_t *chat, const char *name, json_t *value, struct failure *failure)
-{
-    struct spelling spelling = {.typed = name};
-    for (const struct field *field = fields; field->name; field++) {
-        if (strcmp(name, field->name) == 0)
-            return !field->translate || field->translate(chat, name, value, failure);
-        spelling_consider(&spelling, field->name);
-    }
-    return field_refuse_unknown(name, spelling.nearest, failure);
-}
-
-static bool fields_translate(json_t *chat, json_t *body, struct failure *failure)
-{
-    const char *name;
-    json_t *value;
-    json_object_foreach(body, name, value)
-    {
-        if (!json_is_null(value) && !field_translate(chat, name, value, failure))
-            return false;
-    }
-    return true;
-}
 
 static bool tools_and_messages_translate(json_t *chat, json_t *body, struct failure *failure)
 {
@@ -208,7 +152,8 @@ json_t *messages_body_translate(json_t *body, struct failure *failure)
 {
     json_t *chat = alloc_check(json_object());
     json_t *thinking = json_member(body, "thinking");
-    if (fields_translate(chat, body, failure) && field_require(body, "messages", failure) &&
+    if (fields_translate(chat, body, fields, NULL, failure) &&
+        field_require(body, "messages", failure) &&
         tools_and_messages_translate(chat, body, failure) &&
         (!thinking || thinking_translate(chat, thinking, failure)))
         return chat;

@@ -9,11 +9,8 @@
 #include "cli/api/responses/history.h"
 #include "cli/api/responses/items.h"
 #include "cli/api/responses/tools.h"
+#include "cli/api/translation.h"
 #include "cli/base/json_reals.h"
-#include "cli/base/spelling.h"
-
-/* Checks a value that is not null, and may set fields of the chat. */
-typedef bool translator(json_t *chat, const char *name, json_t *value, struct failure *failure);
 
 static const struct field_name names[] = {
     {"messages", "input"},
@@ -24,28 +21,25 @@ static const struct field_name names[] = {
     {NULL, NULL},
 };
 
-/* The chat's parser checks the value. */
-static bool copy(json_t *chat, const char *name, json_t *value, struct failure *failure)
+/* As field_copy, for a field that a chat names differently. `value` may be NULL. */
+static bool renamed_copy(json_t *chat, const char *name, json_t *value, struct failure *failure)
 {
-    (void)failure;
     for (const struct field_name *pair = names; pair->chat; pair++)
         name = strcmp(name, pair->own) == 0 ? pair->chat : name;
-    if (value)
-        json_object_set(chat, name, value);
-    return true;
+    return !value || field_copy(chat, name, value, failure);
 }
 
 static bool text_read(json_t *chat, const char *name, json_t *value, struct failure *failure)
 {
     return keys_check(value, KEYS("format", "verbosity"), name, name, failure) &&
-           copy(chat, "text.format", json_member(value, "format"), failure);
+           renamed_copy(chat, "text.format", json_member(value, "format"), failure);
 }
 
 static bool reasoning_read(json_t *chat, const char *name, json_t *value, struct failure *failure)
 {
     return keys_check(value, KEYS("effort", "summary", "generate_summary", "context"), name, name,
                       failure) &&
-           copy(chat, "reasoning.effort", json_member(value, "effort"), failure);
+           renamed_copy(chat, "reasoning.effort", json_member(value, "effort"), failure);
 }
 
 #define NO_LOGPROBS "this route gives no logprobs. Use /v1/chat/completions"
@@ -84,13 +78,7 @@ enum {
 
 #define TYPED(bits, words) .types = (bits), .types_text = (words)
 
-static const struct field {
-    const char *name;
-    translator *translate; /* NULL if the field is read elsewhere, or ignored */
-    unsigned types;        /* a bit for each json_type that it may have, or 0 for any */
-    const char *types_text;
-    const char *refusal; /* for any value but false, 0 or an empty list */
-} fields[] = {
+static const struct translated_field fields[] = {
     {"input", TYPED(STRING | LIST, "a string, or a list of items")},
     {"instructions", TYPED(STRING, "a string")},
     {"previous_response_id", TYPED(STRING, "a string")},
@@ -109,34 +97,12 @@ static const struct field {
     {"moderation", .refusal = "this server has no moderation model"},
     {"top_logprobs", .refusal = NO_LOGPROBS},
 
-#define COPIED(field)              \
-    {                              \
-        (field), .translate = copy \
-    }
-    COPIED("stream"),
-    COPIED("max_output_tokens"),
-    COPIED("parallel_tool_calls"),
-    COPIED("temperature"),
-    COPIED("top_p"),
-    COPIED("top_k"),
-    COPIED("min_p"),
-    COPIED("seed"),
-    COPIED("repetition_penalty"),
-    COPIED("presence_penalty"),
-    COPIED("frequency_penalty"),
-    COPIED("logit_bias"),
-    COPIED("stop"),
-    COPIED("stop_token_ids"),
-    COPIED("include_stop_str_in_output"),
-    COPIED("min_tokens"),
-    COPIED("ignore_eos"),
-    COPIED("max_context"),
-    COPIED("skip_special_tokens"),
-    COPIED("structured_outputs"),
-    COPIED("chat_template_kwargs"),
-    COPIED("priority"),
-    COPIED("timeout"),
-    COPIED("cache_salt"),
+    {"max_output_tokens", .translate = renamed_copy},
+    {"stream", .translate = field_copy},
+    {"parallel_tool_calls", .translate = field_copy},
+    {"temperature", .translate = field_copy},
+    {"top_p", .translate = field_copy},
+    {"stop", .translate = field_copy},
 
     {.name = "model"},
     {.name = "truncation"},
@@ -153,50 +119,8 @@ static const struct field {
     {.name = "access_programs"},
     {.name = "image"},
     {.name = "request_id"},
+    {0},
 };
-
-static bool is_neutral(const json_t *value)
-{
-    return json_is_false(value) || field_is_integer(value, 0, 0) ||
-           (json_is_array(value) && json_array_size(value) == 0);
-}
-
-static bool unknown_refuse(const char *name, struct failure *failure)
-{
-    struct spelling spelling = {.typed = name};
-    for (size_t i = 0; i < sizeof fields / sizeof *fields; i++)
-        spelling_consider(&spelling, fields[i].name);
-    for (const struct field_name *pair = names; pair->chat; pair++)
-        spelling.nearest = strcmp(name, pair->chat) == 0 ? pair->own : spelling.nearest;
-    return field_refuse_unknown(name, spelling.nearest, failure);
-}
-
-static bool field_translate(json_t *chat, const char *name, json_t *value, struct failure *failure)
-{
-    for (const struct field *field = fields; field < fields + sizeof fields / sizeof *fields;
-         field++) {
-        if (strcmp(name, field->name) != 0)
-            continue;
-        if (field->refusal && !is_neutral(value))
-            return fail_field(failure, name, "%s is not supported: %s", name, field->refusal);
-        if (field->types && !(field->types & 1U << json_typeof(value)))
-            return fail_field(failure, name, "%s must be %s", name, field->types_text);
-        return !field->translate || field->translate(chat, name, value, failure);
-    }
-    return unknown_refuse(name, failure);
-}
-
-static bool fields_translate(json_t *chat, json_t *body, struct failure *failure)
-{
-    const char *name;
-    json_t *value;
-    json_object_foreach(body, name, value)
-    {
-        if (!json_is_null(value) && !field_translate(chat, name, value, failure))
-            return false;
-    }
-    return true;
-}
 
 /* An earlier response's instructions are not carried over. */
 static bool conversation_translate(json_t *chat, struct record *record, json_t *body,
@@ -271,7 +195,7 @@ static bool request_translate(struct api_request *parsed, struct response_state 
                               json_t *body, struct parse_context *context, struct failure *failure)
 {
     json_t *chat = alloc_check(json_object());
-    bool is_parsed = fields_translate(chat, body, failure) &&
+    bool is_parsed = fields_translate(chat, body, fields, names, failure) &&
                      conversation_translate(chat, state->record, body, context, failure) &&
                      tools_translate(chat, &state->namespaced, body, failure) &&
                      (api_request_parse(parsed, chat, context->info, failure) ||

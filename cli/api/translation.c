@@ -1,0 +1,95 @@
+/* Looks each field up in the API's table, and then among the extensions. */
+#include "cli/api/translation.h"
+
+#include <string.h>
+
+#include "cli/api/fields.h"
+#include "cli/base/spelling.h"
+
+static const char *const extensions[] = {
+    "cache_salt",
+    "chat_template_kwargs",
+    "frequency_penalty",
+    "ignore_eos",
+    "include_stop_str_in_output",
+    "logit_bias",
+    "max_context",
+    "min_p",
+    "min_tokens",
+    "presence_penalty",
+    "priority",
+    "repetition_penalty",
+    "seed",
+    "skip_special_tokens",
+    "stop_token_ids",
+    "structured_outputs",
+    "timeout",
+    "top_k",
+    "truncate_prompt_tokens",
+    NULL,
+};
+
+bool field_copy(json_t *chat, const char *name, json_t *value, struct failure *failure)
+{
+    (void)failure;
+    json_object_set(chat, name, value);
+    return true;
+}
+
+static bool is_neutral(const json_t *value)
+{
+    return json_is_false(value) || field_is_integer(value, 0, 0) ||
+           (json_is_array(value) && json_array_size(value) == 0);
+}
+
+static bool field_apply(json_t *chat, const struct translated_field *field, json_t *value,
+                        struct failure *failure)
+{
+    const char *name = field->name;
+    if (field->refusal && !is_neutral(value))
+        return fail_field(failure, name, "%s is not supported: %s", name, field->refusal);
+    if (field->types && !(field->types & 1U << json_typeof(value)))
+        return fail_field(failure, name, "%s must be %s", name, field->types_text);
+    return !field->translate || field->translate(chat, name, value, failure);
+}
+
+static bool unknown_refuse(const char *name, const struct translated_field *fields,
+                           const struct field_name *names, struct failure *failure)
+{
+    struct spelling spelling = {.typed = name};
+    for (; fields->name; fields++)
+        spelling_consider(&spelling, fields->name);
+    for (const char *const *extension = extensions; *extension; extension++)
+        spelling_consider(&spelling, *extension);
+    for (; names && names->chat; names++)
+        spelling.nearest = strcmp(name, names->chat) == 0 ? names->own : spelling.nearest;
+    return field_refuse_unknown(name, spelling.nearest, failure);
+}
+
+static bool field_translate(json_t *chat, const char *name, json_t *value,
+                            const struct translated_field *fields, const struct field_name *names,
+                            struct failure *failure)
+{
+    for (const struct translated_field *field = fields; field->name; field++) {
+        if (strcmp(name, field->name) == 0)
+            return field_apply(chat, field, value, failure);
+    }
+    for (const char *const *extension = extensions; *extension; extension++) {
+        if (strcmp(name, *extension) == 0)
+            return field_copy(chat, name, value, failure);
+    }
+    return unknown_refuse(name, fields, names, failure);
+}
+
+bool fields_translate(json_t *chat, json_t *body, const struct translated_field *fields,
+                      const struct field_name *names, struct failure *failure)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach(body, name, value)
+    {
+        if (!json_is_null(value) && !field_translate(chat, name, value, fields, names, failure))
+            return false;
+    }
+    return true;
+}
