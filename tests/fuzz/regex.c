@@ -53,7 +53,8 @@ static void regex_check(const char *regex, struct arena *arena)
                                         : NULL;
     REQUIRE(grammar || error.status == TROUPE_INVALID || error.status == TROUPE_UNSUPPORTED);
     struct nfa unrolled = nfa_empty(&builder);
-    if (grammar && pattern_parse((struct pattern){regex, true}, NULL, &unrolled, &error)) {
+    if (grammar &&
+        pattern_parse((struct pattern){regex, .is_whole = true}, NULL, &unrolled, &error)) {
         struct automaton automaton;
         automaton_init(&automaton, grammar, 1, &allocator_system);
         path_take(&automaton, &unrolled, grammar->hash);

@@ -270,6 +270,22 @@ Test(schema, a_lenient_rule_enforces_what_it_can_and_forbids_nothing_valid)
     expect("{'type': 'string'}", TEXTS("{}"), TEXTS("''"));
 }
 
+#define STRING_LIKE(pattern) "{'properties': {'a': {'type': 'string', 'pattern': '" pattern "'}}}"
+
+Test(schema, a_lenient_rule_leaves_out_a_pattern_that_could_match_in_too_many_ways)
+{
+    target = (struct schema_target){.mode = SCHEMA_LENIENT, .kinds = KIND_OBJECT};
+    expect(STRING_LIKE("^((a?){150}){150}$"), TEXTS("{'a':'aa'}", "{'a':'b'}"), TEXTS("{'a':1}"));
+    expect(STRING_LIKE("^(.{5,200}){100,200}$"), TEXTS("{'a':'b'}"), TEXTS("{'a':1}"));
+    expect(STRING_LIKE("^(((a?)){64}){64}$"), TEXTS("{'a':'b'}"), TEXTS("{'a':1}"));
+    expect(STRING_LIKE("^((a?){44}){45}$"), TEXTS("{'a':'aaa'}"), TEXTS("{'a':'b'}"));
+    expect(STRING_LIKE("a{50000}"), TEXTS("{'a':'b'}"), TEXTS("{'a':1}"));
+    expect(STRING_LIKE("^b(aa){1,50000}$"), TEXTS("{'a':'baa'}"), TEXTS("{'a':'ba'}"));
+    expect(STRING_LIKE("^(a{1,63}-){1,20}$"), TEXTS("{'a':'a-aa-'}"), TEXTS("{'a':'a'}"));
+    target.mode = SCHEMA_EXACT;
+    expect(STRING_LIKE("^(.{5,200}){100,200}$"), TEXTS("{}"), TEXTS("{'a':'b'}"));
+}
+
 #define ARGUMENTS                                                                                 \
     "{'allOf': [{'$ref': '#/$defs/o'}], 'required': ['n'], '$defs': {'s': {'enum': ['a\\'', 1]}," \
     " 'o': {'properties': {'e': {'$ref': '#/$defs/s'}, 'n': {'minimum': 2}, 's': {'maxLength': "  \

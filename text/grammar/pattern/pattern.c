@@ -41,6 +41,7 @@ struct piece {
     uint32_t end;
     uint64_t shortest;
     uint64_t longest; /* at most COUNT_UNLIMITED */
+    uint64_t ways;    /* a limit on how many places in it one text can reach; at most UINT32_MAX */
 };
 
 static bool alternatives_parse(struct parser *p, uint32_t from, struct piece *piece);
@@ -128,13 +129,14 @@ static bool group_parse(struct parser *p, uint32_t from, struct piece *piece)
         return refuse(p, "a look-around or flag");
     bool is_parsed = group_rest_parse(p, from, piece);
     p->flags = outer_flags;
+    piece->ways = MIN(piece->ways + 1, UINT32_MAX); /* the group itself is a place */
     return is_parsed;
 }
 
 /* No move leads back to the state where the atom began. */
 static bool atom_parse(struct parser *p, uint32_t from, struct piece *piece)
 {
-    *piece = (struct piece){nfa_state(p->nfa), 1, 1};
+    *piece = (struct piece){nfa_state(p->nfa), 1, 1, 1};
     if (!builder_check(p->builder, p->error))
         return false;
     if (strchr("*+?", *p->at))
@@ -224,6 +226,15 @@ static bool term_copy(struct parser *p, struct term term, uint32_t from, uint32_
     return true;
 }
 
+/* A text can be in only one copy of an atom, if both the atom and all before it have one length. */
+static void ways_add(const struct parser *p, struct piece *piece, struct term term)
+{
+    bool has_one_copy = p->depth == 0 && piece->shortest == piece->longest &&
+                        term.atom.shortest == term.atom.longest && term.atom.shortest > 0;
+    uint64_t copies = has_one_copy ? 1 : MIN(MAX(copies_count(term.repeat), 1), UINT32_MAX);
+    piece->ways = MIN(piece->ways + copies * term.atom.ways, UINT32_MAX);
+}
+
 /* Makes the piece longer by one term. */
 static bool term_parse(struct parser *p, struct piece *piece)
 {
@@ -233,6 +244,7 @@ static bool term_parse(struct parser *p, struct piece *piece)
     term.repeat = repeat_parse(p);
     if (term.repeat.min > term.repeat.max)
         return refuse(p, "a count that runs backwards");
+    ways_add(p, piece, term);
     piece->shortest += term.atom.shortest * MIN(term.repeat.min, GRAMMAR_MAX_NEEDED + 1);
     if (piece->shortest > GRAMMAR_MAX_NEEDED)
         return refuse(p, "so much repetition");
@@ -289,6 +301,7 @@ static bool alternatives_parse(struct parser *p, uint32_t from, struct piece *pi
         nfa_skip(p->nfa, one.end, piece->end);
         piece->shortest = MIN(piece->shortest, one.shortest);
         piece->longest = MAX(piece->longest, one.longest);
+        piece->ways = MIN(piece->ways + MAX(one.ways, 1), UINT32_MAX);
     } while (text_take(p, "|"));
     return true;
 }
@@ -327,6 +340,8 @@ static bool rest_parse(struct parser *p, const char *start, struct counts *lengt
     struct piece whole = {.end = NFA_MATCHED};
     if (!alternatives_parse(p, NFA_START, &whole))
         return false;
+    if (p->pattern.max_ways && whole.ways > p->pattern.max_ways)
+        return error_set(p->error, TROUPE_UNSUPPORTED, "a text could match it in too many ways");
     lengths->min = lengths->min > whole.shortest ? lengths->min : 0;
     lengths->max = lengths->max < whole.longest ? lengths->max : COUNT_UNLIMITED;
     return *p->at == '\0' || refuse(p, "a group with no start");

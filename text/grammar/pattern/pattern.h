@@ -6,6 +6,8 @@
 struct pattern {
     const char *text; /* UTF-8, in ECMAScript's syntax with Python's additions */
     bool is_whole;    /* if not, it may match anywhere in a text */
+    /* If not 0, the pattern is refused if a text might match it in more ways at once than this. */
+    uint32_t max_ways;
 };
 
 /* Fills an empty automaton, which gets no anchors. What a finite automaton cannot match, such as a

@@ -9,6 +9,12 @@
 #include "text/grammar/schema/literal.h"
 #include "text/grammar/schema/terms/members.h"
 
+enum {
+    /* Well below what fails a request while its output is matched, which a lenient rule must not.
+     */
+    LENIENT_MAX_WAYS = 4096,
+};
+
 struct task {
     uint32_t conjunction;
     uint32_t rule;
@@ -243,6 +249,7 @@ bool target_compile(const struct json_rules *rules, struct schema_target target,
     struct grammar_builder *builder = rules->builder;
     struct schema_reader reader = schema_reader_make(builder, target.root, ignored);
     bool is_exact = target.mode == SCHEMA_EXACT;
+    reader.max_ways = is_exact ? 0 : LENIENT_MAX_WAYS;
     struct compiler c = {rules,
                          builder,
                          &reader,

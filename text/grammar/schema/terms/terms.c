@@ -102,8 +102,8 @@ static struct known_pattern *pattern_find(struct schema_reader *reader, const ch
     if (number == BUFFER_COUNT(&reader->patterns, struct known_pattern)) {
         struct known_pattern known = {.nfa = nfa_empty(builder)};
         struct error error;
-        if (!pattern_parse((struct pattern){.text = text}, &(struct counts){0, COUNT_UNLIMITED},
-                           &known.nfa, &error))
+        if (!pattern_parse((struct pattern){text, .max_ways = reader->max_ways},
+                           &(struct counts){0, COUNT_UNLIMITED}, &known.nfa, &error))
             known.fault = reader_copy(reader, error.message, strlen(error.message));
         nfa_free(&known.nfa);
         builder_append(builder, &reader->patterns, &known, sizeof known);

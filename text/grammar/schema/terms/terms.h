@@ -86,6 +86,7 @@ struct schema_reader {
     enum draft draft;
     uint64_t ignored;    /* keywords that are read as faults, to save work */
     const json_t *place; /* the schema that was last read */
+    uint32_t max_ways;   /* of each pattern, or 0 */
     uint32_t depth;
     uint32_t steps;
     struct references references;
