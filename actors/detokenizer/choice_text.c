@@ -35,6 +35,7 @@ bool choice_text_open(struct choice_text *text, const struct request *request, u
         .min_tokens = params->min_tokens,
         .keep_special_tokens = params->keep_special_tokens,
         .keep_markers = has_markup, /* such as <think>, even if they are special tokens */
+        .drop_answer_tags = request_is_chat(request) && !params->keep_markup,
     };
     text->stream = text_stream_new(&config, allocator);
     return text->stream;

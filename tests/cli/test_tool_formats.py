@@ -124,3 +124,14 @@ def test_calls_are_parsed_for_every_family(outcome, test_data, tmp_path):
     paths["deepseek-v3.1"] = tmp_path / "deepseek.jinja"
     paths["deepseek-v3.1"].write_text(listing)
     assert {name: outcome(path) for name, path in paths.items()} == dict.fromkeys(paths, "parsed")
+
+
+@pytest.mark.parametrize("word", ["TEXT", "RESPONSE"])
+def test_the_tags_around_an_answer_stay_out_of_the_content(run, tmp_path, word):
+    start, end = f"<|START_{word}|>", f"<|END_{word}|>"
+    template = "{% for m in messages %}" + start + "{{ m.content }}" + end + "{% endfor %}Bot:"
+    said = f"{start}At six.{end}"
+    folder = scripted.write(tmp_path / "model", {"": said}, template, markers=(start, end))
+    request = {"messages": [ASK], "max_tokens": 20}
+    replies = run("batch", folder, [request, request | {"keep_markup": True}], "--threads", 1)
+    assert [reply["choices"][0]["message"]["content"] for reply in replies] == ["At six.", said]

@@ -203,6 +203,22 @@ static bool call_tokens_find(struct reply_markup *markup, const struct tokenizer
     return true;
 }
 
+/* Command's tokenizers need not mark these as special, so decoding would keep them. */
+static void answer_tags_find(struct reply_markup *markup, const struct probe *probe,
+                             const struct tokenizer *tokenizer)
+{
+    static const char *const pairs[][2] = {{"<|START_TEXT|>", "<|END_TEXT|>"},
+                                           {"<|START_RESPONSE|>", "<|END_RESPONSE|>"}};
+    markup->answer_tags[0] = markup->answer_tags[1] = -1;
+    for (size_t i = 0; probe->template && i < COUNT_OF(pairs); i++) {
+        for (size_t side = 0; side < 2; side++) {
+            const char *tag = pairs[i][side];
+            if (chat_template_mentions(probe->template, tag))
+                markup->answer_tags[side] = tokenizer_find(tokenizer, tag, strlen(tag));
+        }
+    }
+}
+
 struct reply_markup reply_markup_detect(struct probe *probe, const struct template_traits *traits,
                                         const struct tokenizer *tokenizer, struct arena *arena)
 {
@@ -211,6 +227,7 @@ struct reply_markup reply_markup_detect(struct probe *probe, const struct templa
         const char *text = markup.markers[marker];
         markup.tokens[marker] = text ? tokenizer_find(tokenizer, text, strlen(text)) : -1;
     }
+    answer_tags_find(&markup, probe, tokenizer);
     struct reply_markup with_calls = markup;
     struct call_sampler sampler = call_sampler_new(probe, traits, &markup, arena);
     with_calls.calls = traits->shows_calls ? written_format_find(&markup, &sampler)

@@ -84,6 +84,7 @@ struct reply_markup {
     const char *markers[MARKERS];    /* NULL for a marker that the model lacks */
     int32_t tokens[MARKERS];         /* each marker's token, or -1 if it is not one token */
     const char *think_label; /* the text between MARKER_THINK and the reasoning; may be "" */
+    int32_t answer_tags[2];  /* the tokens that the model writes around its answer, or -1 */
 };
 
 /* `traits` must be those for a chat with tools, and the probe must have `has_tools` set. The

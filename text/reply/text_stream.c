@@ -10,6 +10,7 @@
 struct text_stream {
     const struct tokenizer *tokenizer;
     const struct reply_markup *markup; /* NULL unless its markers are kept */
+    const int32_t *answer_tags;        /* NULL unless they are dropped */
     struct detokenizer detokenizer;
     struct buffer text; /* the end of the text, from a little before `released` */
     size_t released;
@@ -45,6 +46,7 @@ struct text_stream *text_stream_new(const struct text_stream_config *config,
     *stream = (struct text_stream){
         .tokenizer = tokenizer,
         .markup = config->keep_markers ? codec_markup(config->codec) : NULL,
+        .answer_tags = config->drop_answer_tags ? codec_markup(config->codec)->answer_tags : NULL,
         .detokenizer.strips_space =
             tokenizer_strips_first_space(tokenizer) && !context_has_text(tokenizer, config),
         .text.allocator = allocator,
@@ -120,7 +122,9 @@ bool text_stream_push(struct text_stream *stream, int32_t token, struct buffer *
     const struct token *known = tokenizer_token(stream->tokenizer, token);
     bool is_kept = stream->keep_special_tokens ||
                    (stream->markup && reply_markup_marker_of(stream->markup, token) < MARKERS);
-    if (!known || (known->is_special && !is_kept))
+    const int32_t *tags = stream->answer_tags;
+    bool is_answer_tag = tags && (token == tags[0] || token == tags[1]);
+    if (!known || ((known->is_special || is_answer_tag) && !is_kept))
         return false;
     return stream_advance(stream, known, out);
 }

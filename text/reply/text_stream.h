@@ -16,7 +16,8 @@ struct text_stream_config {
     struct stop_table stops; /* valid UTF-8 */
     uint32_t min_tokens; /* a stop string that is complete within this many tokens is plain text */
     bool keep_special_tokens;
-    bool keep_markers; /* keep the reasoning and call markers, even if they are special */
+    bool keep_markers;     /* keep the reasoning and call markers, even if they are special */
+    bool drop_answer_tags; /* treat the markup's answer tags as special tokens */
 };
 
 struct text_stream;
