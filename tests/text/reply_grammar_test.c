@@ -352,6 +352,31 @@ Test(reply_grammar, an_unlisted_argument_in_tags_comes_after_the_required_ones)
         TEXTS(TAGGED("<f=g><p=ab>2</p><p=a>1</p></f>"), TAGGED("<f=g><p=a>1</p><p=a>2</p></f>")));
 }
 
+Test(reply_grammar, a_strict_tool_is_refused_if_an_argument_s_name_would_be_read_as_markup)
+{
+    const char *const tools[] = {
+        TOOL(true, "{'required': ['<a']}"),
+        TOOL(true, "{'required': ['}a']}"),
+        TOOL(true, "{'required': [')a']}"),
+        TOOL(true, "{'required': [',a']}"),
+    };
+    for (size_t i = 0; i < 2 * COUNT_OF(tools); i++) {
+        begin(i % 2 ? OWN_QUOTES : PYTHON_LINES, false);
+        cr_expect(!test_codec_prepare(&test_codec, (troupe_request){.tools_json = tools[i / 2]}));
+        cr_expect(strstr(test_codec.error.message, "cannot write the name"), "case %zu", i);
+    }
+}
+
+Test(reply_grammar, a_nested_key_has_quotes_if_it_could_not_be_read_without_them)
+{
+    begin(OWN_QUOTES, false);
+    expect((troupe_request){.tools_json = TOOL(
+                                true, "{'properties': {'a': {'required': ['dc:id', 'b c']}}}")},
+           TEXTS("<call>call:g{a:{<q>dc:id<q>:1,b c:2}}</call>",
+                 "<call>call:g{a:{b c:2,'dc:id':1}}</call>"),
+           TEXTS("<call>call:g{a:{dc:id:1,b c:2}}</call>"));
+}
+
 Test(reply_grammar, a_tool_with_very_many_arguments_takes_any_unless_it_is_strict)
 {
     begin(OWN_QUOTES, false);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "runtime/integer.h"
+#include "text/reply/calls/argument_reader.h"
 #include "text/reply/reply_style.h"
 #include "text/reply/unlisted_keys.h"
 
@@ -202,7 +203,7 @@ static bool key_is_writable(const struct writer *w, const char *name)
             return false;
     }
     return *name && *name != ' ' && name[strlen(name) - 1] != ' ' &&
-           !strstr(name, w->rules->key_end);
+           !strstr(name, w->rules->key_end) && argument_key_fits(w->format, name);
 }
 
 /* The test is dropped if no value fits the argument, as is any edge that names the value's rule. */

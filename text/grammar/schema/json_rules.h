@@ -11,7 +11,7 @@ struct json_dialect {
     bool has_raw_line_ends;    /* in a string in double quotes, these and tabs need no escape */
     bool has_single_quotes;    /* a string or key may also be written as in Python */
     /* If set, a string has no escapes, does not hold this text, and has a call of `quote_rule` on
-     * each side. A key has no quotes. */
+     * each side. A key has no quotes, unless it needs them. */
     const char *quote;
     uint32_t quote_rule;
 };

@@ -107,7 +107,7 @@ static void member_add(const struct object *o, uint32_t index)
 {
     const struct member *member = &o->members[index];
     struct lane lane = o->lanes[member->is_required];
-    struct quotings quotings = key_quotings(o->rules);
+    struct quotings quotings = name_quotings(o->rules, member->name);
     uint32_t named = builder_node(o->builder);
     for (size_t i = 0; i < quotings.count; i++) {
         uint32_t node = quoting_then_start(o->builder, quotings.list[i], lane.key);

@@ -25,6 +25,22 @@ struct quotings key_quotings(const struct json_rules *rules)
                                 : escaped_quotings(&rules->dialect, SPELLING_JSON);
 }
 
+bool byte_fits_bare_key(char byte)
+{
+    return (uint8_t)byte >= ' ' && !strchr(":,\"'<[]{}", byte);
+}
+
+struct quotings name_quotings(const struct json_rules *rules, const char *name)
+{
+    size_t size = 0;
+    while (byte_fits_bare_key(name[size]))
+        size++;
+    bool may_be_bare = size > 0 && !name[size] && name[0] != ' ' && name[size - 1] != ' ';
+    if (!rules->dialect.quote || may_be_bare)
+        return key_quotings(rules);
+    return (struct quotings){{string_quotings(rules).list[0], {.spelling = SPELLING_JSON}}, 2};
+}
+
 uint32_t quoting_then_start(struct grammar_builder *builder, struct quoting quoting, uint32_t from)
 {
     if (quoting.spelling != SPELLING_RAW)

@@ -24,6 +24,9 @@ struct quotings {
 
 struct quotings string_quotings(const struct json_rules *rules);
 struct quotings key_quotings(const struct json_rules *rules);
+/* The same for one name, which has quotes in any dialect if it could not be read without them. */
+struct quotings name_quotings(const struct json_rules *rules, const char *name);
+bool byte_fits_bare_key(char byte);
 
 /* Returns the node after the opening delimiter, which all callers with one `from` share. */
 uint32_t quoting_then_start(struct grammar_builder *builder, struct quoting quoting, uint32_t from);

@@ -5,6 +5,8 @@
 
 #include "runtime/integer.h"
 
+#define CLOSERS ")}<" /* outside tags, each of these ends the arguments */
+
 enum {
     MAX_KEY_BYTES = 1024,
 };
@@ -54,6 +56,13 @@ static enum match value_read(struct argument_reader *r, struct cursor *cursor, s
 
 /* ---- Keys ---- */
 
+bool argument_key_fits(const struct call_format *format, const char *key)
+{
+    return strlen(key) <= MAX_KEY_BYTES &&
+           (format->layout == CALL_TAGGED ||
+            !(byte_is_among(*key, CLOSERS) || byte_is_among(*key, format->separator)));
+}
+
 /* MATCH_NO where the arguments end. */
 static enum match argument_open(struct argument_reader *r, struct cursor *cursor)
 {
@@ -70,7 +79,7 @@ static enum match argument_open(struct argument_reader *r, struct cursor *cursor
     enum match match = MATCH_YES;
     if (format->layout == CALL_TAGGED)
         match = cursor_take_markup(cursor, format->key_start);
-    else if (byte_is_among(cursor->text[cursor->at], ")}<"))
+    else if (byte_is_among(cursor->text[cursor->at], CLOSERS))
         match = MATCH_NO;
     r->item_start = cursor->at;
     return match == MATCH_YES ? state_enter(r, ARGUMENTS_KEY) : match;

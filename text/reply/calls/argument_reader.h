@@ -40,3 +40,6 @@ void argument_reader_begin(struct argument_reader *reader,
  * arguments from before the fault. */
 enum match argument_reader_advance(struct argument_reader *reader, struct cursor *cursor,
                                    struct buffer *json);
+
+/* False if the key is too long to be read, or its start would be taken for markup. */
+bool argument_key_fits(const struct call_format *format, const char *key);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "text/grammar/schema/kinds.h"
+#include "text/grammar/schema/quoting.h"
 
 #define DIGITS "0123456789"
 
@@ -177,7 +178,7 @@ static enum match string_open(struct value_reader *r, struct cursor *cursor)
 static bool byte_is_in_word(char byte, bool is_key)
 {
     if (is_key)
-        return (uint8_t)byte >= ' ' && !byte_is_among(byte, ":,\"'<[]{}");
+        return byte_fits_bare_key(byte);
     return byte_is_alphanumeric(byte) || byte_is_among(byte, "+-._") || (uint8_t)byte > 0x7F;
 }
 
