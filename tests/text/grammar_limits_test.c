@@ -66,6 +66,16 @@ Test(grammar_limits, an_ordinary_schema_needs_few_edges)
                       FEW_EDGES, &test_codec.arena));
 }
 
+/* The grammar is small, but each name is looked up in each branch. */
+Test(grammar_limits, looking_up_a_property_counts_towards_the_limit)
+{
+    const char *branch = ", {'properties': {'@': {}}}";
+    cr_expect(compile(text_repeated(&test_codec, "{'allOf': [{}", branch, 100, "]}"), FEW_EDGES,
+                      &test_codec.arena));
+    cr_expect_null(compile(text_repeated(&test_codec, "{'allOf': [{}", branch, 270, "]}"),
+                           FEW_EDGES, &test_codec.arena));
+}
+
 Test(grammar_limits, memory_is_in_proportion_to_the_limit)
 {
     const char *const schemas[] = {

@@ -102,6 +102,7 @@ static bool key_matches(struct schema_reader *reader, struct member_key key, con
 static bool subschemas_add(struct schema_reader *reader, const json_t *schema,
                            struct member_key key, uint32_t *conjunction)
 {
+    builder_spend(reader->builder, 1); /* several look-ups, which are more than a small step */
     json_t *value =
         key.name ? json_object_get(keyword_value(schema, KEYWORD_PROPERTIES), key.name) : NULL;
     bool is_covered = value;
