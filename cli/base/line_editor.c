@@ -150,7 +150,7 @@ static void paste_insert(struct line_editor *editor, wchar_t character)
 }
 
 /* libedit calls this at the start of a bracketed paste. */
-static unsigned char paste(EditLine *edit, int key)
+static unsigned char paste(EditLine *edit, wint_t key)
 {
     (void)key;
     struct line_editor *editor = editor_of(edit);
@@ -224,7 +224,8 @@ struct line_editor *line_editor_open(void)
     el_set(editor->edit, EL_EDITOR, "emacs");
     el_set(editor->edit, EL_PROMPT, prompt);
     el_wset(editor->edit, EL_GETCFN, key_read);
-    el_set(editor->edit, EL_ADDFN, "paste", "Insert pasted text", paste);
+    /* el_set would copy these names, and never free them. */
+    el_wset(editor->edit, EL_ADDFN, L"paste", L"Insert pasted text", paste);
     for (size_t i = 0; i < sizeof bindings / sizeof *bindings; i++)
         el_set(editor->edit, EL_BIND, bindings[i].keys, bindings[i].action, NULL);
     el_source(editor->edit, NULL);
