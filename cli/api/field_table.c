@@ -181,7 +181,7 @@ enum {
     FIELD_COUNT = sizeof fields / sizeof *fields,
 };
 
-bool request_has_field(const char *name)
+static bool request_has_field(const char *name)
 {
     for (size_t i = 0; i < FIELD_COUNT; i++) {
         if (strcmp(name, fields[i].name) == 0)

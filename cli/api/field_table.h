@@ -7,8 +7,6 @@
 /* Reads each field of parsed->body on its own. */
 bool request_read_fields(struct api_request *parsed, struct failure *failure);
 
-/* True if the field is in the table, whether it is applied, skipped or refused. */
-bool request_has_field(const char *name);
 /* The field that `name` may be a misspelling of, among those that can change the result. NULL if
  * none is close. */
 const char *request_nearest_field(const char *name);

@@ -52,9 +52,8 @@ static bool join_fields(struct api_request *parsed, struct failure *failure)
     return true;
 }
 
-static troupe_request request_with_defaults(const troupe_info *info)
+troupe_request request_with_sampling(troupe_request request, const troupe_info *info)
 {
-    troupe_request request = {.size = sizeof request};
     if (info) {
         request.temperature = info->temperature;
         request.top_k = info->top_k;
@@ -69,7 +68,7 @@ bool api_request_parse(struct api_request *parsed, json_t *body, const troupe_in
                        struct failure *failure)
 {
     *parsed = (struct api_request){
-        .request = request_with_defaults(info),
+        .request = request_with_sampling((troupe_request){.size = sizeof(troupe_request)}, info),
         .options = {.logprobs = -1, .prompt_logprobs = -1, .prompt_count = 1},
         .body = body,
     };

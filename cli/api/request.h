@@ -81,3 +81,6 @@ void api_request_select(struct api_request *parsed, uint32_t index);
 void api_request_free(struct api_request *parsed);
 /* Fails unless the body has this field. */
 bool field_require(const json_t *body, const char *name, struct failure *failure);
+
+/* Gives the request the default sampling of `info`, which may be NULL. */
+troupe_request request_with_sampling(troupe_request request, const troupe_info *info);

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "cli/api/request.h"
 #include "cli/base/console.h"
 #include "cli/base/wait.h"
 #include "cli/settings/request_defaults.h"
@@ -23,17 +24,6 @@ bool conversation_add(json_t *messages, const char *role, const char *content, s
     json_array_append_new(messages,
                           alloc_check(json_pack("{ss so}", "role", role, "content", text)));
     return true;
-}
-
-static troupe_request request_from_flags(const struct settings *settings, const troupe_info *info)
-{
-    troupe_request request = settings_request(settings);
-    request.temperature = info->temperature;
-    request.top_k = info->top_k;
-    request.top_p = info->top_p;
-    request.min_p = info->min_p;
-    request.repetition_penalty = info->repetition_penalty;
-    return request;
 }
 
 static void note_cut_short(const struct session *session, const troupe_usage *usage)
@@ -91,7 +81,8 @@ static bool print_events(const struct session *session, troupe_queue *queue, str
 bool answer_stream(struct session *session, const json_t *messages, struct buffer *text,
                    struct failure *failure)
 {
-    troupe_request request = request_from_flags(session->settings, session->info);
+    troupe_request request =
+        request_with_sampling(settings_request(session->settings), session->info);
     SCOPED char *messages_json = alloc_check(json_dumps(messages, JSON_COMPACT));
     if (answer_uses_template(session)) {
         request.messages_json = messages_json;

@@ -7,6 +7,7 @@ import os
 import pytest
 
 from tests.cli.conftest import FOREIGN_VARIABLES
+from tests.ranks.processes import wait_for
 from tests.server import scripted
 from tests.server.client import Server
 
@@ -89,3 +90,11 @@ def serve_script(troupe, tmp_path_factory):
             return start(*flags, model=model, waits=waits)
 
         yield start_scripted
+
+
+@pytest.fixture
+def guarded(server):
+    """A healthy client is not harmed, and afterwards all the memory comes back."""
+    with server.unharmed():
+        yield server
+    wait_for(lambda: server.metrics["request_memory_bytes"] < 1024, lambda: server.metrics)

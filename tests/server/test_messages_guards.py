@@ -7,7 +7,6 @@ import socket
 
 import pytest
 
-from tests.ranks.processes import wait_for
 from tests.server.client import HELLO, rest_of
 from tests.server.messages_client import (
     COUNT,
@@ -34,14 +33,6 @@ def server(serve_script):
     server = serve_script(SCRIPT, "--api-key", "a", "--api-key", "b", *limits)
     server.key = "a"
     return server
-
-
-@pytest.fixture
-def guarded(server):
-    """A healthy client is not harmed, and afterwards all the memory comes back."""
-    with server.unharmed():
-        yield server
-    wait_for(lambda: server.metrics["request_memory_bytes"] < 1024, lambda: server.metrics)
 
 
 @on_both_routes

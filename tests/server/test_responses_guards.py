@@ -32,14 +32,6 @@ def server(serve_script):
     return server
 
 
-@pytest.fixture
-def guarded(server):
-    """A healthy client is not harmed, and afterwards all the memory comes back."""
-    with server.unharmed():
-        yield server
-    wait_for(lambda: server.metrics["request_memory_bytes"] < 1024, lambda: server.metrics)
-
-
 def status_of(server, method, path, *lines):
     head = "\r\n".join([f"{method} {path} HTTP/1.0", *lines, "", ""])
     return int(rest_of(server.send(head.encode())).split()[1])
