@@ -96,25 +96,29 @@ Test(request_fields, requests_for_different_grammars_have_different_digests)
     }
 }
 
-static troupe_timing next_timing(void)
+/* The two requests' events come in any order. */
+static void timings_await(troupe_id first_id, troupe_timing *first, troupe_timing *second)
 {
-    troupe_event *event;
-    while ((event = next())->kind != TROUPE_EVENT_FINISHED)
+    for (int finished = 0; finished < 2;) {
+        troupe_event *event = next();
+        if (event->kind == TROUPE_EVENT_FINISHED) {
+            *(event->id == first_id ? first : second) = *event->timing;
+            finished++;
+        }
         troupe_event_release(event);
-    troupe_timing timing = *event->timing;
-    troupe_event_release(event);
-    return timing;
+    }
 }
 
 Test(request_fields, a_request_s_time_is_split_into_queue_prefill_and_decode)
 {
     OPEN(.max_batch = 1);
     uint64_t start_ns = clock_now_ns();
-    submit(REQUEST(.prompt = "a", .max_tokens = 200, .ignore_eos = true));
+    troupe_id first_id = submit(REQUEST(.prompt = "a", .max_tokens = 200, .ignore_eos = true));
     submit(REQUEST(.prompt = "b", .max_tokens = 1));
     double submit_s = (double)(clock_now_ns() - start_ns) / NS_PER_S;
-    troupe_timing first = next_timing();
-    troupe_timing second = next_timing();
+    troupe_timing first = {0};
+    troupe_timing second = {0};
+    timings_await(first_id, &first, &second);
     double all_s = (double)(clock_now_ns() - start_ns) / NS_PER_S;
     cr_expect(first.prefill_s > 0 && first.decode_s > 0 && second.prefill_s > 0);
     cr_expect_eq(second.decode_s, 0);
