@@ -10,6 +10,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <termios.h>
 #include <unistd.h>
 #include <wchar.h>
@@ -34,9 +35,11 @@ struct line_editor {
     History *history;
     FILE *null_stream; /* discards libedit's own drawing; NULL if that drawing is shown */
     struct line_view view;
-    bool has_text;    /* the line was not empty when the last key was awaited */
-    wchar_t next;     /* a key that was read ahead, or NUL */
-    wchar_t line_end; /* the last pasted character, if it began a line end, or else NUL */
+    bool has_text;           /* the line was not empty when the last key was awaited */
+    wchar_t next;            /* a key that was read ahead, or NUL */
+    wchar_t line_end;        /* the last pasted character, if it began a line end, or else NUL */
+    bool is_past_first_line; /* a paste while the model loads has no brackets */
+    int typed_ahead;         /* bytes that came during the last answer, and are still unread */
 };
 
 /* libedit knows only the keys that terminfo lists, and would insert the ends of other keys' escape
@@ -110,6 +113,7 @@ static bool character_read(struct line_editor *editor, wchar_t *character)
             continue;
         if (size <= 0)
             break;
+        editor->typed_ahead -= editor->typed_ahead > 0;
         if (byte == CTRL('L') && editor->null_stream)
             fputs("\033[H", stderr);
         /* The kernel edits typed-ahead input, and its backspace may leave part of a character. Drop
@@ -180,16 +184,18 @@ static bool text_follows(struct line_editor *editor)
 }
 
 /* libedit's source of keys, which returns 1, or 0 at the end of the input. Not every terminal
- * brackets a paste, so a line end with more text right behind it does not end the line. */
+ * brackets a paste, so a line end with more text right behind it does not end the line, unless it
+ * was typed during an answer. */
 static int key_read(EditLine *edit, wchar_t *key)
 {
     struct line_editor *editor = editor_of(edit);
     for (editor->line_end = L'\0';; paste_insert(editor, *key)) {
+        bool is_typed_ahead = editor->typed_ahead > 0;
         *key = editor->next;
         editor->next = L'\0';
         if (!*key && !character_read(editor, key))
             return 0;
-        if (!is_line_end(*key) || !text_follows(editor))
+        if (!is_line_end(*key) || is_typed_ahead || !text_follows(editor))
             return 1;
     }
 }
@@ -262,6 +268,9 @@ static const char *line_edit(struct line_editor *editor)
 
 char *line_editor_read(struct line_editor *editor)
 {
+    if (editor->is_past_first_line)
+        ioctl(STDIN_FILENO, FIONREAD, &editor->typed_ahead);
+    editor->is_past_first_line = true;
     for (;;) {
         const char *typed = line_edit(editor);
         if (!typed && editor->has_text && interrupt_signal() == SIGINT) {

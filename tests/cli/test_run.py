@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import shutil
+import select
 import signal
 import termios
 
@@ -210,6 +211,19 @@ def test_ctrl_c_stops_an_answer_and_then_the_chat(chat, endless_model):
     talk.type("\x03")
     talk.wait_for_prompt()
     assert talk.leave("\x03") == 130
+
+
+def test_lines_typed_during_an_answer_stay_apart(chat, endless_model):
+    talk = chat(endless_model, "--max-tokens", 3000)
+    # The answer cannot end until its pipe is read.
+    fcntl.fcntl(talk.process.stdout, fcntl.F_SETPIPE_SZ, 4096)
+    talk.type("Hi\r")
+    select.select([talk.process.stdout], [], [])
+    talk.type("/help\r/bye\r")
+    talk.read_until(b"/bye\r\n")
+    os.set_blocking(talk.process.stdout.fileno(), True)
+    assert len(talk.process.stdout.read()) > 4096
+    assert talk.leave("") == 0
 
 
 def test_half_a_character_does_not_take_the_next_one_with_it(chat, model, answer):
