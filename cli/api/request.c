@@ -36,9 +36,8 @@ static bool join_fields(struct api_request *parsed, struct failure *failure)
 {
     troupe_request *request = &parsed->request;
     struct reply_options *options = &parsed->options;
-    /* A top_p of 0 keeps the likeliest token alone, where the library would read it as "off". */
-    if (json_member(parsed->body, "top_p") && request->top_p < FLT_MIN)
-        request->top_k = 1;
+    if (json_member(parsed->body, "top_p"))
+        request->top_p = request_top_p(request->top_p);
     if (request->continue_final_message &&
         json_is_true(json_object_get(parsed->body, "add_generation_prompt")))
         return fail_field(failure, "continue_final_message",
@@ -50,6 +49,11 @@ static bool join_fields(struct api_request *parsed, struct failure *failure)
     if (request->max_tokens && request->min_tokens > request->max_tokens - options->has_no_output)
         return fail_field(failure, "min_tokens", "min_tokens must not be above max_tokens");
     return true;
+}
+
+float request_top_p(float given)
+{
+    return fmaxf(given, FLT_MIN);
 }
 
 troupe_request request_with_sampling(troupe_request request, const troupe_info *info)

@@ -82,5 +82,9 @@ void api_request_free(struct api_request *parsed);
 /* Fails unless the body has this field. */
 bool field_require(const json_t *body, const char *name, struct failure *failure);
 
+/* A top_p that a user gives as 0 keeps the likeliest token alone, where the library would read 0 as
+ * "off". Returns the value for the library. */
+float request_top_p(float given);
+
 /* Gives the request the default sampling of `info`, which may be NULL. */
 troupe_request request_with_sampling(troupe_request request, const troupe_info *info);

@@ -1,9 +1,9 @@
 /* What the flags for the answer, sampling and the seed mean for a request. */
 #include "cli/settings/request_defaults.h"
 
-#include <float.h>
 #include <string.h>
 
+#include "cli/api/request.h"
 #include "cli/base/alloc.h"
 #include "cli/base/json_reals.h"
 #include "cli/settings/flags.h"
@@ -14,9 +14,8 @@ troupe_request settings_request(const struct settings *settings)
     request.stop = settings->stop.strings;
     request.stop_count = settings->stop.count;
     request.has_seed = settings_gave(settings, &settings->request.seed);
-    /* A top-p of 0 keeps the likeliest token alone, where the library would read it as "off". */
-    if (settings_gave(settings, &settings->request.top_p) && request.top_p < FLT_MIN)
-        request.top_k = 1;
+    if (settings_gave(settings, &settings->request.top_p))
+        request.top_p = request_top_p(request.top_p);
     return request;
 }
 
@@ -68,7 +67,7 @@ void settings_override_sampling(const struct settings *settings, troupe_info *in
     troupe_request request = settings_request(settings);
     if (settings_gave(settings, &flagged->temperature))
         info->temperature = request.temperature;
-    if (request.top_k || settings_gave(settings, &flagged->top_k))
+    if (settings_gave(settings, &flagged->top_k))
         info->top_k = request.top_k;
     if (settings_gave(settings, &flagged->top_p))
         info->top_p = request.top_p;

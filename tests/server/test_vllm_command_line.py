@@ -28,6 +28,13 @@ def test_vllms_variable_guards_the_server_unless_other_keys_do(serve):
     serve(variables={"VLLM_API_KEY": ""}, waits=False).fails("VLLM_API_KEY is empty", status=2)
 
 
+def test_a_requests_own_top_p_replaces_a_default_of_zero(serve, server):
+    narrow = serve("--top-p", 0, "--temperature", 2)
+    greedy = text_of(server, temperature=0)
+    assert text_of(narrow) == greedy
+    assert text_of(narrow, top_p=0.99) == text_of(server, temperature=2, top_p=0.99) != greedy
+
+
 def test_generation_flags_change_the_defaults_of_requests(serve, server):
     assert text_of(serve("--generation-config", "vllm")) == text_of(server, temperature=1)
     overrides = '{"temperature": 2, "top_k": -1, "min_p": 0.2, "max_new_tokens": 9}'
