@@ -1,6 +1,6 @@
 /* The input is a JSON schema, compiled in both modes; the lenient one never fails. Any path through
  * its grammar goes on until it may end, and is JSON. The grammar is the same under a small limit
- * that allows it, and a state is as good as its copy.
+ * that allows it, a state is as good as its copy, and the relaxed grammar allows the same path.
  */
 #include "text/grammar/schema/schema.h"
 
@@ -12,6 +12,7 @@
 enum {
     MAX_BYTES = 200,
     PATHS = 4,
+    AUTOMATA = 3,
     FEW_EDGES = 2000,
 };
 
@@ -40,16 +41,19 @@ static bool takes_any_key(const struct grammar *grammar)
     return false;
 }
 
-/* Part of the way along, the path goes on in a new automaton. */
-static void path_take(struct automaton automata[2], uint64_t seed, bool is_closed)
+/* Part of the way along, the path goes on in the second automaton. The third is relaxed. */
+static void path_take(struct automaton automata[AUTOMATA], uint64_t seed, bool is_closed)
 {
     struct automaton *automaton = automata;
     struct error error;
     uint32_t state;
+    uint32_t relaxed;
     uint8_t text[MAX_BYTES];
     size_t copy_at = seed % 32;
     if (!automaton_start(automaton, &state, &error))
         return;
+    automata[2].is_relaxed = true;
+    REQUIRE(automaton_start(&automata[2], &relaxed, &error));
     for (size_t size = 0; size < MAX_BYTES; size++) {
         if (size == copy_at)
             state = set_copy(&(automaton = &automata[1])->store, &automata[0].store, state);
@@ -69,6 +73,8 @@ static void path_take(struct automaton automata[2], uint64_t seed, bool is_close
         if (next == STATE_DEAD)
             return;
         state = next;
+        REQUIRE(automaton_move(&automata[2], &relaxed, text[size], &error) &&
+                relaxed != STATE_DEAD);
     }
 }
 
@@ -98,11 +104,11 @@ static void target_check(struct schema_target target)
     REQUIRE(!small || (grammar && grammar_bytes(small) == grammar_bytes(grammar) &&
                        memcmp(small, grammar, grammar_bytes(small)) == 0));
     for (uint64_t path = 0; grammar && path < PATHS; path++) {
-        struct automaton automata[2];
-        for (int i = 0; i < 2; i++)
+        struct automaton automata[AUTOMATA];
+        for (int i = 0; i < AUTOMATA; i++)
             automaton_init(&automata[i], grammar, 1, &allocator_system);
         path_take(automata, grammar->hash + path, is_closed);
-        for (int i = 0; i < 2; i++)
+        for (int i = 0; i < AUTOMATA; i++)
             automaton_free(&automata[i]);
     }
     arena_free(&arena);

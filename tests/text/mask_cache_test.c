@@ -161,12 +161,27 @@ Test(mask_cache, a_request_that_is_too_complex_fails_alone_and_every_time)
         for (int attempt = 0; attempt < 2; attempt++) {
             struct mask_query query = query_make(schema, deep);
             cr_assert_eq(mask_cache_fill(&cache, &query, UINT64_MAX, &error), MASK_FAILED);
-            cr_expect(strstr(error.message, "too deeply"));
+            cr_expect(strstr(error.message, "too many ways"));
         }
         query_fill(&cache, &shallow);
         cr_expect(query_allows(&shallow, ']'));
         mask_cache_free(&cache);
     }
+}
+
+Test(mask_cache, no_token_opens_an_array_or_object_at_the_greatest_depth)
+{
+    const char *deep = text_repeated(&test_codec, "", "[", 1000, "");
+    cr_expect(is_next("{}", deep + 1, '[') && is_next("{}", deep + 1, '{'));
+    cr_expect(!is_next("{}", deep, '[') && !is_next("{}", deep, '{'));
+    cr_expect(is_next("{}", deep, '1') && is_next("{}", deep, ']'));
+
+    struct mask_cache cache = cache_make(&allocator_system, ROOMY);
+    struct mask_query query = query_make("{'properties': {'': {'$ref': '#'}}}",
+                                         text_repeated(&test_codec, "", "{'':", 1000, " "));
+    cr_assert_eq(mask_cache_fill(&cache, &query, UINT64_MAX, &error), MASK_FAILED);
+    cr_expect(strstr(error.message, "nested 1000 levels deep"), "%s", error.message);
+    mask_cache_free(&cache);
 }
 
 Test(mask_cache, a_long_string_needs_no_new_mask_for_each_length)

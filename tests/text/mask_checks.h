@@ -65,6 +65,7 @@ static inline void mask_check(const struct mask_query *query)
     struct automaton automaton;
     uint32_t state;
     automaton_init(&automaton, query->grammar, TRIE_MAX_DEPTH, &allocator_system);
+    automaton.is_relaxed = query->cursor_ref.is_relaxed;
     if (!automaton_start(&automaton, &state, &error))
         cr_assert_fail("%s", error.message);
     for (uint32_t i = 0; i < query->output_count; i++)
@@ -75,6 +76,17 @@ static inline void mask_check(const struct mask_query *query)
             cr_assert_fail("token %d, after %u others", token, query->output_count);
     }
     automaton_free(&automaton);
+}
+
+/* With no limit on work, a query is unfinished only when it relaxes the grammar. */
+static inline void mask_fill(struct mask_query *query)
+{
+    struct error error;
+    enum mask_outcome outcome = mask_cache_fill(&cache, query, UINT64_MAX, &error);
+    if (outcome == MASK_UNFINISHED)
+        outcome = mask_cache_fill(&cache, query, UINT64_MAX, &error);
+    if (outcome != MASK_MADE)
+        cr_assert_fail("after %u tokens: %s", query->output_count, error.message);
 }
 
 static inline bool is_allowed(const char *quoted)
@@ -91,8 +103,7 @@ static inline bool is_allowed(const char *quoted)
                                .mask = (uint32_t[MASK_WORDS]){0}};
     bool is_open = true;
     for (; is_open && query.output_count < tokens.size / sizeof(int32_t); query.output_count++) {
-        if (mask_cache_fill(&cache, &query, UINT64_MAX, &error) != MASK_MADE)
-            cr_assert_fail("%s, in %s", error.message, quoted);
+        mask_fill(&query);
         mask_check(&query);
         is_open = mask_has(query.mask, query.output[query.output_count]);
     }

@@ -303,6 +303,56 @@ Test(reply_grammar, very_many_tools_keep_their_names_and_the_strict_ones_their_s
 
 #define TAGGED(call) "<call>\n" call "\n</call>"
 
+/* Tool g's argument x can start in too many ways. Its argument y has values that no other has. */
+static void ambiguous_tools_prepare(const char *template, bool is_strict)
+{
+    begin(template, false);
+    const char *head =
+        text_repeated(&test_codec, "[{'name': 'g', 'strict': ", is_strict ? "true" : "false", 1,
+                      ", 'parameters': {'properties': {'n': {'type': 'null'}, 'y': {'const': "
+                      "{'a:b': ['\\u0000'], 'c d': 1e40}}, 'x': {'anyOf': [{'const': 1}");
+    const char *tools = text_repeated(
+        &test_codec, head, ", {'type': 'string', 'pattern': '^((a?){44}){45}@$'}", 5,
+        "]}}}}, {'name': 'f', 'strict': true, 'parameters': {'properties': {'x': {'const': 1}}}}]");
+    cr_assert(long_tools_prepare(tools), "%s", test_codec.error.message);
+}
+
+#define G_WITH(arguments) CALL("{'name': 'g', 'arguments': {" arguments "}}")
+#define E40 "10000000000000000303786028427003666890752" /* 1e40, as a double */
+
+Test(reply_grammar, a_schema_that_proves_too_ambiguous_gives_way_unless_it_is_strict)
+{
+    ambiguous_tools_prepare(HERMES, false);
+    cr_expect(is_allowed(G_WITH("'y': {'a:b': ['\\u0000'], 'c d': " E40 "}, 'x': 'a3'") CALL(F)));
+    cr_expect_not(is_allowed(G_WITH("'x': 'a3',")));
+    cr_expect_not(is_allowed(G_WITH("'x': 'a3'") CALL("{'name': 'f', 'arguments': {'x': 2}}")));
+    cr_expect_not(is_allowed(G_WITH("'n': 1")), "another reply has been relaxed");
+    cache.max_bytes = 0;
+    cr_expect(is_allowed(G_WITH("'x': 'a3'")));
+    ambiguous_tools_prepare(TAGS_ON_LINES, false);
+    cr_expect(is_allowed(TAGGED("<f=g><p=x>\na3</p></f>")));
+
+    ambiguous_tools_prepare(HERMES, true);
+    struct mask_query query =
+        query_after(&test_codec, test_codec.grammar, "<tool_call>{'name':'g','arguments':{'x':");
+    cr_assert_eq(mask_cache_fill(&cache, &query, UINT64_MAX, &test_codec.error), MASK_FAILED);
+    cr_expect(strstr(test_codec.error.message, "too many ways"), "%s", test_codec.error.message);
+}
+
+Test(reply_grammar, at_the_greatest_depth_a_tool_that_is_not_strict_can_always_go_on)
+{
+    begin(HERMES, false);
+    cr_assert(long_tools_prepare(
+        text_quoted(&test_codec,
+                    "[{'name': 'g', 'parameters': {'type': 'object', 'additionalProperties': false,"
+                    " 'properties': {'': {'$ref': '#'}}}}]")));
+    struct mask_query query = query_after(
+        &test_codec, test_codec.grammar,
+        text_repeated(&test_codec, "<tool_call>{'name':'g','arguments':", "{'':", 999, " "));
+    mask_fill(&query);
+    cr_expect(query_allows(&query, '1') && !query_allows(&query, '{'));
+}
+
 Test(reply_grammar, arguments_in_tags_come_once_each_in_any_order)
 {
     begin(TAGS_ON_LINES, false);
@@ -375,6 +425,9 @@ Test(reply_grammar, a_nested_key_has_quotes_if_it_could_not_be_read_without_them
            TEXTS("<call>call:g{a:{<q>dc:id<q>:1,b c:2}}</call>",
                  "<call>call:g{a:{b c:2,'dc:id':1}}</call>"),
            TEXTS("<call>call:g{a:{dc:id:1,b c:2}}</call>"));
+    expect((troupe_request){.tools_json = TOOL(true, "{'properties': {'a': {'type': 'object'}}}")},
+           TEXTS("<call>call:g{a:{src/a.c:1,New York:2,<q>dc:id<q>:3,'{':4}}</call>"),
+           TEXTS("<call>call:g{a:{dc:id:1}}</call>", "<call>call:g{a:{b :1}}</call>"));
 }
 
 Test(reply_grammar, a_tool_with_very_many_arguments_takes_any_unless_it_is_strict)

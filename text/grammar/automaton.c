@@ -180,6 +180,10 @@ static bool edge_follow(struct automaton *a, const struct grammar_edge *edge,
         return flags_include(&a->store, before.flags, edge->number);
     case EDGE_UNLESS_FLAG:
         return !flags_include(&a->store, before.flags, edge->number);
+    case EDGE_IF_RELAXED:
+        return a->is_relaxed;
+    case EDGE_UNLESS_RELAXED:
+        return !a->is_relaxed;
     }
     return true;
 }
@@ -283,8 +287,8 @@ static bool closure_end(struct automaton *a, uint32_t *state, struct error *erro
     if (!fits || closure_is_too_complex(c))
         return error_set(
             error, TROUPE_UNSUPPORTED,
-            "the output matches its schema in too many ways at once, or is nested "
-            "too deeply. Make the alternatives of each anyOf and pattern differ sooner");
+            "the output matches its schema in too many ways at once. Make the alternatives of each "
+            "anyOf and pattern differ sooner");
     *state = made;
     return true;
 }

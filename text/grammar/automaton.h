@@ -31,6 +31,7 @@ struct closure {
  * automaton is still usable. */
 struct automaton {
     const struct grammar *grammar;
+    bool is_relaxed;         /* see EDGE_IF_RELAXED; it may be set only before the start */
     struct item_store store; /* its `work` counts all of the automaton's work */
     struct closure closure;
     struct arena arena; /* moves and masks */

@@ -212,6 +212,7 @@ static const struct grammar *grammar_pack(struct grammar *header, const struct g
 {
     for (size_t i = 0; i < count; i++) {
         header->edge_count += edge_is_live(&edges[i], is_live);
+        header->may_relax |= edges[i].kind == EDGE_IF_RELAXED;
         if (edges[i].kind == EDGE_COUNT)
             header->max_spare = MAX(header->max_spare, edges[i].number);
     }

@@ -88,6 +88,7 @@ bool cached_automaton_trim(struct cached_automaton *cached, const struct trie *t
     const troupe_allocator *allocator = cached->cursors.allocator;
     struct cached_automaton kept = {.cursors.allocator = allocator};
     automaton_init(&kept.automaton, cached->automaton.grammar, trie->longest, allocator);
+    kept.automaton.is_relaxed = cached->automaton.is_relaxed;
     const struct cursor *pinned = cursor_find(cached, first);
     if (pinned && !kept.automaton.store.failed)
         cursor_copy(&kept, cached, *pinned, trie);

@@ -37,6 +37,10 @@ enum edge_kind {
     EDGE_SET_FLAG,
     EDGE_IF_FLAG,
     EDGE_UNLESS_FLAG,
+    /* These two leave a node together. An automaton is relaxed only after the grammar has failed on
+     * a text. The relaxed path must match every text that the other path does. */
+    EDGE_IF_RELAXED,
+    EDGE_UNLESS_RELAXED,
     /* Leads from a node to itself, and is that node's first edge. A byte that leads straight to
      * such a node drops every alternative that it leads to any other node. */
     EDGE_COMMIT,
@@ -61,6 +65,7 @@ struct grammar {
     uint32_t node_count;
     uint32_t edge_count;
     uint32_t max_spare; /* the largest `number` of any EDGE_COUNT */
+    uint32_t may_relax; /* whether it has an EDGE_IF_RELAXED */
     /* Each node's first edge, and one past the last node's edges. The edges follow this array. */
     uint32_t first_edges[];
 };

@@ -138,12 +138,16 @@ static void set_annotate(struct item_store *store, uint32_t set)
 {
     struct item_list items = set_items(store, set);
     uint64_t bytes = own_bytes(store, items);
+    uint32_t depth = 0;
     bool is_counted = false;
     for (uint32_t i = 0; i < items.count; i++) {
         struct parse_item uncounted = item_uncounted(store, items.list[i]);
         is_counted |= items_compare(&uncounted, &items.list[i]) != 0;
-        bytes += set_info(store, items.list[i].stack)->bytes;
+        const struct set_info *stack = set_info(store, items.list[i].stack);
+        bytes += stack->bytes;
+        depth = MAX(depth, stack->depth + items.list[i].ends_value);
     }
+    set_info(store, set)->depth = depth;
     set_info(store, set)->bytes = (uint32_t)MIN(bytes, UINT32_MAX);
     struct parse_item *copies =
         is_counted ? scratch_take(store, items.count * sizeof *copies) : NULL;

@@ -37,6 +37,7 @@ struct set_info {
     uint32_t uncounted;
     uint32_t outline; /* SET_EMPTY until it is computed */
     uint32_t bytes;   /* the size with all its stacks, each counted as often as it is reached */
+    uint32_t depth;   /* the most calls by EDGE_CALL_VALUE that one of its items is within */
     uint32_t visit;
     uint32_t copy; /* its number in the store that it was copied to, or SET_EMPTY */
 };

@@ -21,6 +21,9 @@ enum {
     PIN_MAX_DOUBLINGS = 14,
     WORK_PER_QUERY = 32,
     BYTES_PER_WORK = 16, /* bytes copied or compared for one unit of work */
+    /* No token may open an array or object this deep. That is far from where a state would fail to
+     * fit, even after one more token of brackets. */
+    MAX_VALUE_DEPTH = 1000,
 };
 
 struct entry {
@@ -143,7 +146,8 @@ static struct entry *entry_find(struct mask_cache *cache, const struct mask_quer
         return &entries[ref->entry];
     size_t size = grammar_bytes(query->grammar);
     for (size_t i = 0; i < entries_count(cache); i++) {
-        if (!entries[i].cached || entries[i].hash != query->grammar->hash)
+        if (!entries[i].cached || entries[i].hash != query->grammar->hash ||
+            entries[i].cached->automaton.is_relaxed != ref->is_relaxed)
             continue;
         const struct grammar *held = entries[i].cached->automaton.grammar;
         cache->work += size / BYTES_PER_WORK;
@@ -154,8 +158,9 @@ static struct entry *entry_find(struct mask_cache *cache, const struct mask_quer
 }
 
 /* NULL if memory ran out. */
-static struct entry *entry_add(struct mask_cache *cache, const struct grammar *grammar)
+static struct entry *entry_add(struct mask_cache *cache, const struct mask_query *query)
 {
+    const struct grammar *grammar = query->grammar;
     cache->arena.failed = cache->entries.failed = false; /* each query may try again */
     cache->entries.allocator = cache->arena.allocator;
     if (!cache->trie.nodes && !trie_build(&cache->trie, &cache->arena))
@@ -172,6 +177,7 @@ static struct entry *entry_add(struct mask_cache *cache, const struct grammar *g
         cached_automaton_new(grammar, &cache->trie, cache->arena.allocator);
     if (!cached)
         return NULL;
+    cached->automaton.is_relaxed = query->cursor_ref.is_relaxed;
     struct entry *entry = &entries_begin(cache)[empty];
     *entry = (struct entry){cached, grammar->hash, .serial = cache->uses};
     return entry;
@@ -193,11 +199,21 @@ static struct cursor *cursor_prepare(struct mask_cache *cache, const struct entr
     return cursor;
 }
 
+static bool is_at_max_depth(const struct automaton *a, uint32_t state)
+{
+    return set_info(&a->store, state)->depth >= MAX_VALUE_DEPTH;
+}
+
 static bool mask_write(const struct trie *trie, const struct mask_query *query,
-                       const uint32_t *mask, bool may_end, struct error *error)
+                       const uint32_t *mask, const struct automaton *a, uint32_t state,
+                       struct error *error)
 {
     size_t words = divide_up(trie->token_count, 32);
     memcpy(query->mask, mask, words * sizeof *mask);
+    bool is_deep = is_at_max_depth(a, state);
+    for (size_t i = 0; is_deep && i < words; i++)
+        query->mask[i] &= ~trie->opening_tokens[i];
+    bool may_end = automaton_accepts(a, state);
     for (uint32_t i = 0; i < query->end_token_count; i++) {
         uint32_t token = (uint32_t)query->end_tokens[i];
         uint32_t bit = 1U << token % 32;
@@ -208,6 +224,11 @@ static bool mask_write(const struct trie *trie, const struct mask_query *query,
         if (query->mask[i])
             return true;
     }
+    if (is_deep)
+        return error_set(error, TROUPE_UNSUPPORTED,
+                         "the output is nested %d levels deep, which is the limit, and its schema "
+                         "needs another level",
+                         MAX_VALUE_DEPTH);
     return error_set(error, TROUPE_UNSUPPORTED,
                      "the model has no token that could continue the output in the form asked for");
 }
@@ -238,7 +259,7 @@ static uint32_t free_drafts_count(struct cached_automaton *cached, struct cursor
             MASK_MADE)
             return count;
         if (cursor.state != before &&
-            !(automaton_accepts(a, cursor.state) &&
+            !(automaton_accepts(a, cursor.state) && !is_at_max_depth(a, cursor.state) &&
               mask_make(a, cursor.state, trie, work_end, &bits, &error) == MASK_MADE &&
               mask_is_full(trie, bits)))
             return count;
@@ -264,8 +285,7 @@ static enum mask_outcome entry_fill(struct mask_cache *cache, const struct entry
         outcome = mask_make(a, cursor->state, &cache->trie, work_end, &bits, error);
     if (outcome != MASK_MADE)
         return outcome;
-    bool may_end = automaton_accepts(a, cursor->state);
-    if (!mask_write(&cache->trie, query, bits, may_end, error))
+    if (!mask_write(&cache->trie, query, bits, a, cursor->state, error))
         return MASK_FAILED;
     query->free_count = 0;
     if (mask_is_full(&cache->trie, query->mask))
@@ -279,7 +299,7 @@ enum mask_outcome mask_cache_fill(struct mask_cache *cache, struct mask_query *q
 {
     cache->uses++;
     struct entry *entry = entry_find(cache, query);
-    if (!entry && !(entry = entry_add(cache, query->grammar))) {
+    if (!entry && !(entry = entry_add(cache, query))) {
         *error = error_out_of_memory;
         return MASK_FAILED;
     }
@@ -297,5 +317,9 @@ enum mask_outcome mask_cache_fill(struct mask_cache *cache, struct mask_query *q
     else if (cached_automaton_bytes(entry->cached) > share_bytes(cache, SHARE_OF_ONE))
         entry_trim(cache, entry);
     room_make(cache, 0);
-    return outcome;
+    if (outcome != MASK_FAILED || error->status == TROUPE_NO_MEMORY || !query->grammar->may_relax ||
+        query->cursor_ref.is_relaxed)
+        return outcome;
+    query->cursor_ref = (struct cursor_ref){.is_relaxed = true};
+    return MASK_UNFINISHED;
 }

@@ -1,6 +1,8 @@
 /* The masks of the grammars that are in use, shared by every request with the same grammar. A
  * sequence's state in its grammar is only a cache of its output: a dropped automaton is made again,
  * and consumes the output from its start.
+ * If a query fails in a grammar that may be relaxed, its sequence follows the relaxed grammar from
+ * then on.
  * Always: a mask, and any failure except a lack of memory, depend on the query alone.
  * Always: a query that is repeated is eventually filled. */
 #pragma once

@@ -10,6 +10,7 @@ struct cursor_ref {
     uint64_t serial; /* identifies the automaton */
     uint64_t cursor;
     uint32_t entry;
+    bool is_relaxed; /* the grammar has failed on this sequence's output: see EDGE_IF_RELAXED */
     /* The cache does not use these two fields. They are for its caller. */
     bool has_slow_moves;
     uint64_t work; /* work spent on a mask that is not finished */
@@ -33,6 +34,6 @@ struct mask_query {
 
 enum mask_outcome {
     MASK_MADE,
-    MASK_UNFINISHED, /* the work limit was reached; the progress is kept */
+    MASK_UNFINISHED, /* ask again; the progress is kept */
     MASK_FAILED,
 };

@@ -96,6 +96,9 @@ static void nodes_fill(struct trie *trie, const struct entry *entries, size_t co
 
 bool trie_build(struct trie *trie, struct arena *arena)
 {
+    trie->opening_tokens = arena_new(arena, divide_up(trie->token_count, 32), sizeof(uint32_t));
+    if (!trie->opening_tokens)
+        return false;
     struct entry *entries = allocator_new(arena->allocator, trie->token_count, sizeof *entries);
     if (!entries)
         return false;
@@ -104,6 +107,8 @@ bool trie_build(struct trie *trie, struct arena *arena)
         size_t size;
         const uint8_t *bytes = trie_spelling(trie, token, &size);
         entries[token] = (struct entry){head_read(bytes, size), bytes, (uint32_t)size, token};
+        if (memchr(bytes, '[', size) || memchr(bytes, '{', size))
+            trie->opening_tokens[token / 32] |= 1U << token % 32;
     }
     qsort(entries, count, sizeof *entries, entries_compare);
     size_t nodes = 0;

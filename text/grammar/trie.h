@@ -18,6 +18,7 @@ struct trie {
     const struct tokenizer *tokenizer;
     const struct reply_markup *markup;
     struct trie_node *nodes;
+    uint32_t *opening_tokens; /* a bit for each token that has "[" or "{" */
     uint32_t node_count;
     uint32_t longest;     /* the size of the longest token, in bytes */
     uint32_t token_count; /* one past the largest id */

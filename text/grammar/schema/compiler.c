@@ -10,8 +10,7 @@
 #include "text/grammar/schema/terms/members.h"
 
 enum {
-    /* Well below what fails a request while its output is matched, which a lenient rule must not.
-     */
+    /* A pattern with more ways is left out alone. Otherwise it might relax the whole grammar. */
     LENIENT_MAX_WAYS = 4096,
 };
 
@@ -189,7 +188,8 @@ static bool any_rule_find(const struct compiler *c, unsigned kinds, struct quoti
 {
     struct buffer key = builder_buffer(c->builder);
     /* Each dialect has its own `space`. */
-    builder_append(c->builder, &key, (uint32_t[]){c->rules->space, kinds}, 2 * sizeof(uint32_t));
+    uint32_t numbers[] = {c->rules->space, kinds, c->is_relaxed};
+    builder_append(c->builder, &key, numbers, sizeof numbers);
     quoting_key_append(c->builder, quotings.list[0], &key);
     bool is_new = builder_shared_node(c->builder, SHARED_ANY_VALUE, key.bytes, key.size, rule);
     buffer_free(&key);
@@ -255,6 +255,7 @@ bool target_compile(const struct json_rules *rules, struct schema_target target,
                          &reader,
                          {&reader, is_exact ? APPROXIMATE_INSIDE : APPROXIMATE_OUTSIDE},
                          is_exact,
+                         target.mode == SCHEMA_RELAXED,
                          json_object_get(target.root, "$schema"),
                          true,
                          interner_empty(builder->edges.allocator),

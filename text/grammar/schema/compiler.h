@@ -12,6 +12,7 @@ struct compiler {
     struct schema_reader *reader;
     struct reading reading;
     bool is_exact;
+    bool is_relaxed;
     /* The root has a $schema, so its author means what the standard says. Other schemas are mostly
      * written for a model, and list all that they want. */
     bool is_standard;

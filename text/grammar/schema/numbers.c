@@ -7,6 +7,8 @@
 
 /* Few enough digits that the nearest double is not whole. */
 #define FRACTION "-?(0|[1-9]\\d{0,6})\\.\\d{0,7}[1-9]0{0,8}"
+/* Enough digits for any bound. */
+#define RELAXED_NUMBER "-?(0|[1-9]\\d{0,399})(\\.\\d{1,400})?([eE][+-]?\\d{1,5})?"
 
 /* The nearest value to a bound that is inside it, on the side of `toward`. An integer bound beyond
  * 64 bits may have been rounded outward when it was parsed. */
@@ -120,6 +122,8 @@ static void ranges_add(struct compiler *c, uint32_t from, struct range range,
 
 bool numbers_add(struct compiler *c, uint32_t from, struct term term)
 {
+    if (c->is_relaxed)
+        return regex_add(c->builder, from, RELAXED_NUMBER, c->error);
     struct number_form form = {.is_integer = !(term.kinds & KIND_FRACTION)};
     if (!step_read(c, term, &form))
         return false;

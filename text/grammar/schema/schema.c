@@ -56,6 +56,24 @@ static bool is_enforceable(const struct json_rules *rules, struct schema_target 
     return is_made;
 }
 
+static bool lenient_compile(const struct json_rules *rules, struct schema_target target,
+                            uint64_t ignored, uint32_t *rule, struct error *error)
+{
+    struct grammar_builder *builder = rules->builder;
+    uint32_t enforced;
+    uint32_t relaxed;
+    if (!target_compile(rules, target, ignored, &enforced, error))
+        return false;
+    target.root = NULL;
+    target.mode = SCHEMA_RELAXED;
+    if (!target_compile(rules, target, 0, &relaxed, error))
+        return false;
+    *rule = builder_node(builder);
+    builder_edge(builder, (struct grammar_edge){*rule, enforced, .kind = EDGE_UNLESS_RELAXED});
+    builder_edge(builder, (struct grammar_edge){*rule, relaxed, .kind = EDGE_IF_RELAXED});
+    return true;
+}
+
 bool schema_compile_target(const struct json_rules *rules, struct schema_target target,
                            uint32_t *rule, struct error *error)
 {
@@ -66,7 +84,7 @@ bool schema_compile_target(const struct json_rules *rules, struct schema_target 
                        builder_size(rules->builder) < LENIENT_SHARE;
          i++) {
         if (is_enforceable(rules, target, tries[i]))
-            return target_compile(rules, target, tries[i], rule, error);
+            return lenient_compile(rules, target, tries[i], rule, error);
     }
     target.root = NULL;
     return target_compile(rules, target, 0, rule, error);

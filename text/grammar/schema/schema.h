@@ -13,8 +13,12 @@ enum schema_mode {
     SCHEMA_EXACT,
     /* Enforces the part that can be, and matches every valid value. If the schema is too large or
      * nothing satisfies it, the rule matches any value of the target's kinds. It fails only with
-     * its builder, which lenient schemas alone cannot fill if its limit is GRAMMAR_MAX_EDGES. */
+     * its builder, which lenient schemas alone cannot fill if its limit is GRAMMAR_MAX_EDGES.
+     * In a relaxed automaton, the rule is that of SCHEMA_RELAXED. */
     SCHEMA_LENIENT,
+    /* For no schema. It matches whatever a lenient rule of any schema does, so it also allows very
+     * long numbers and \u0000. */
+    SCHEMA_RELAXED,
 };
 
 /* The value that a rule is for. */

@@ -35,13 +35,16 @@ void quoted_nfa_add(struct nfa *nfa, uint32_t from, struct counts lengths, struc
 }
 
 /* The counter serves both limits, so a long minimum costs nothing. */
-static void any_text_add(struct grammar_builder *builder, uint32_t from, struct counts lengths,
+static void any_text_add(const struct compiler *c, uint32_t from, struct counts lengths,
                          struct quoting quoting)
 {
+    struct grammar_builder *builder = c->builder;
     uint32_t inside = builder_then_counter(builder, quoting_then_start(builder, quoting, from),
                                            lengths.min, lengths.max);
     class_add(builder, builder_then(builder, inside, EDGE_COUNT, 0), inside,
               class_of_range(builder, 0, LAST_CHARACTER), quoting.spelling);
+    if (c->is_relaxed)
+        character_add(builder, inside, inside, 0, quoting.spelling);
     quoting_end_add(builder, quoting, builder_then(builder, inside, EDGE_IF_ENOUGH, 0),
                     GRAMMAR_END);
 }
@@ -78,7 +81,7 @@ static void string_rule_add(struct compiler *c, uint32_t rule, struct term term,
     if (lengths.min > lengths.max)
         return;
     if (tests.count == 0 && !quoting.end) {
-        any_text_add(c->builder, rule, lengths, quoting);
+        any_text_add(c, rule, lengths, quoting);
         return;
     }
     /* Only a pattern that stands alone can keep its counted repeats. */
@@ -95,6 +98,7 @@ void strings_add(struct compiler *c, uint32_t from, struct term term, struct quo
     struct counts lengths = term_counts(c->reader, term, KIND_STRING);
     struct buffer key = builder_buffer(c->builder);
     builder_append(c->builder, &key, &lengths, sizeof lengths);
+    builder_append(c->builder, &key, &c->is_relaxed, sizeof c->is_relaxed);
     quoting_key_append(c->builder, quoting, &key);
     struct string_tests tests = tests_read(c, term, &key);
     uint32_t rule = tests.has_exclusions ? builder_node(c->builder) : GRAMMAR_END;

@@ -7,7 +7,9 @@
 #include "text/grammar/schema/other_keys.h"
 #include "text/grammar/schema/terms/members.h"
 
-#define BARE_KEY "^[\\w$.\\u00A0-\\u{10FFFF}-]+$"
+/* The names that name_quotings leaves bare. */
+#define BARE_KEY "^(?! )[^\\x00-\\x1F" BARE_KEY_SIGNS "]*[^\\x00- " BARE_KEY_SIGNS "]$"
+#define BARE_KEY_SIGNS ":,\"'<\\[\\]{}"
 
 enum {
     MAX_PATTERNS = 256,
@@ -49,12 +51,29 @@ static void patterns_list(struct unlisted *u)
     }
 }
 
-static uint32_t key_rule(const struct unlisted *u, struct nfa *names)
+static void keys_add(const struct unlisted *u, uint32_t rule, struct nfa *names,
+                     struct quotings quotings)
 {
-    uint32_t rule = builder_node(u->c->builder);
-    struct quotings quotings = key_quotings(u->c->rules);
     for (size_t i = 0; i < quotings.count; i++)
         quoted_nfa_add(names, rule, u->lengths, quotings.list[i]);
+}
+
+/* Where keys are bare, quotes are allowed only if no name is listed. Otherwise a model could open a
+ * quote for a listed name, and be unable to close it. */
+static uint32_t key_rule(const struct unlisted *u, struct nfa *names)
+{
+    const struct json_rules *rules = u->c->rules;
+    uint32_t rule = builder_node(rules->builder);
+    struct nfa *bare_key = rules->dialect.quote ? reader_pattern(u->c->reader, BARE_KEY) : NULL;
+    if (!bare_key) {
+        keys_add(u, rule, names, key_quotings(rules));
+        return rule;
+    }
+    struct nfa bare = nfa_intersection(names, bare_key);
+    keys_add(u, rule, &bare, key_quotings(rules));
+    nfa_free(&bare);
+    if (u->form->members.size == 0)
+        keys_add(u, rule, names, name_quotings(rules, ""));
     return rule;
 }
 
@@ -136,9 +155,6 @@ static void names_add(struct unlisted *u, struct term name_term)
         nfa_skip(&listed, nfa_then_text(&listed, NFA_START, name, strlen(name)), NFA_MATCHED);
     }
     nfa_restrict(&names, &listed, true);
-    struct nfa *bare = c->rules->dialect.quote ? reader_pattern(c->reader, BARE_KEY) : NULL;
-    if (bare)
-        nfa_restrict(&names, bare, false);
     u->lengths = term_counts(c->reader, name_term, KIND_STRING);
     groups_add(u, &names, 0, 0);
     nfa_free(&listed);
