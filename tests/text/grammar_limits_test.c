@@ -76,6 +76,20 @@ Test(grammar_limits, looking_up_a_property_counts_towards_the_limit)
                            FEW_EDGES, &test_codec.arena));
 }
 
+/* Some formats of calls read a tool's schema again for each argument. */
+Test(grammar_limits, checking_a_keyword_counts_towards_the_limit)
+{
+    const char *const schemas[] = {
+        text_repeated(&test_codec, "{'type': 'null', 'dependencies': {'a': ['b'", ",'b'", 40000,
+                      "]}}"),
+        text_repeated(&test_codec, "{'type': 'null', 'required': ['", "0123456789", 300000, "']}"),
+    };
+    for (size_t i = 0; i < COUNT_OF(schemas); i++) {
+        cr_expect(compile(schemas[i], FEW_EDGES, &test_codec.arena), "%zu", i);
+        cr_expect_null(compile(schemas[i], FEW_EDGES / 16, &test_codec.arena), "%zu", i);
+    }
+}
+
 Test(grammar_limits, memory_is_in_proportion_to_the_limit)
 {
     const char *const schemas[] = {

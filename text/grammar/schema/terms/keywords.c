@@ -9,6 +9,7 @@
 enum {
     KIND_SCHEMA = KIND_OBJECT | KIND_BOOLEAN,
     MAX_TYPES = 16,
+    MAX_DRAFT_URI_BYTES = 256,
 };
 
 static const struct {
@@ -73,8 +74,9 @@ unsigned keyword_subjects(enum keyword keyword)
 
 enum draft draft_of(const json_t *root)
 {
-    const char *uri = json_string_value(json_object_get(root, "$schema"));
-    if (!uri || !strstr(uri, "/draft-0"))
+    const json_t *value = json_object_get(root, "$schema");
+    const char *uri = json_string_value(value);
+    if (!uri || json_string_length(value) > MAX_DRAFT_URI_BYTES || !strstr(uri, "/draft-0"))
         return DRAFT_LATEST;
     return strstr(uri, "/draft-03") ? DRAFT_3 : DRAFT_4_TO_7;
 }

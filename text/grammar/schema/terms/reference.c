@@ -94,7 +94,7 @@ static const json_t *uri_schema(const struct references *r, uint32_t uri)
 static uint32_t anchor_uri(struct references *r, uint32_t base, const char *name)
 {
     char fragment[POINTER_MAX_KEY_BYTES];
-    snprintf(fragment, sizeof fragment, "#%s", name);
+    snprintf(fragment, sizeof fragment, "#%.*s", POINTER_MAX_KEY_BYTES - 2, name);
     return uri_resolve(r, base, fragment, strlen(fragment));
 }
 

@@ -72,6 +72,22 @@ const void *reader_copy(struct schema_reader *reader, const void *bytes, size_t 
     return copy;
 }
 
+/* The elements that keywords_find checks in a keyword's value. A long text counts as several.
+ * NOLINTNEXTLINE(misc-no-recursion): JSON's parser limits the depth */
+static uint64_t elements_count(const json_t *value, bool is_map)
+{
+    uint64_t count = 1 + json_string_length(value) / 64;
+    for (size_t i = 0; i < json_array_size(value); i++)
+        count += elements_count(json_array_get(value, i), false);
+    const char *name;
+    json_t *member;
+    json_object_foreach(is_map ? (json_t *)value : NULL, name, member)
+    {
+        count += elements_count(member, false);
+    }
+    return count;
+}
+
 struct keyword_sets reader_keywords(struct schema_reader *reader, const json_t *schema)
 {
     uint32_t number;
@@ -83,7 +99,7 @@ struct keyword_sets reader_keywords(struct schema_reader *reader, const json_t *
     builder_spend(reader->builder, EFFORT_PER_SCHEMA);
     for (uint64_t left = sets.valid | sets.malformed; left;) {
         const json_t *value = keyword_value(schema, keyword_take(&left));
-        builder_spend(reader->builder, (json_array_size(value) + json_object_size(value)) / 8);
+        builder_spend(reader->builder, elements_count(value, true) / 8);
     }
     sets.malformed |= sets.valid & reader->ignored;
     sets.valid &= ~reader->ignored;
