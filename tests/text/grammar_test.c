@@ -169,6 +169,7 @@ Test(grammar, what_cannot_be_guaranteed_is_refused_by_name)
         {"{'items': {'uniqueItems': true}}", "#/items/uniqueItems"},
         {"{'pattern': 'a(?=a)'}", "look-around"},
         {"{'pattern': '(a)\\\\1'}", "\\1"},
+        {"{'pattern': 'a{2}{3}'}", "a repetition of nothing at \"{3}\""},
         {"{'pattern': '((a{999}){999}){999}'}", "repetition"},
         {"{'pattern': '(((a?){999}){999}){999}'}", "repetition"},
         {"{'required': ['a'], 'additionalProperties': false}", "no text"},

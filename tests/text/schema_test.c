@@ -348,6 +348,13 @@ Test(schema, a_regex_matches_the_whole_text_with_no_escapes)
     regex_expect("(?is)é.[^b]", TEXTS("É\nc"), TEXTS("é\nB"));
 }
 
+Test(schema, a_class_may_start_with_its_closing_bracket)
+{
+    regex_expect("\\[[^]]+\\]", TEXTS("[ab]"), TEXTS("[a]]", "[]"));
+    regex_expect("[]a][][]", TEXTS("][", "a]"), TEXTS("[]"));
+    regex_expect("[^]*[a]|[]", TEXTS("]\na"), TEXTS("]", ""));
+}
+
 Test(schema, a_lack_of_memory_is_reported_and_never_changes_the_grammar)
 {
     json_t *root = parsed(

@@ -205,6 +205,13 @@ static bool is_at_posix_class(const char *at)
     return size > 0 && strncmp(at + 2 + size, ":]", 2) == 0;
 }
 
+/* A "]" at the start of a class is a member in Python, and ends the class in ECMAScript. It is read
+ * as a member if another "]" would otherwise be left over, and in "[][]". */
+static bool is_at_bracket_member(const char *at)
+{
+    return at[0] == ']' && (at[1 + strcspn(at + 1, "[]")] == ']' || strncmp(at, "][]", 3) == 0);
+}
+
 static bool set_read(struct reader *r, struct buffer *set)
 {
     if (*r->at == '.') {
@@ -216,8 +223,9 @@ static bool set_read(struct reader *r, struct buffer *set)
         return member_read(r, set, false);
     bool is_inverse = *++r->at == '^';
     struct buffer members = builder_buffer(r->builder);
-    bool is_read = true;
-    for (r->at += is_inverse; is_read && *r->at != ']';)
+    r->at += is_inverse;
+    bool is_read = !is_at_bracket_member(r->at) || member_read(r, &members, true);
+    while (is_read && *r->at != ']')
         is_read = !is_at_posix_class(r->at) && member_read(r, &members, true);
     set_add(set, &members, is_inverse);
     r->at += is_read;

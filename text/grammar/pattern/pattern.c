@@ -107,6 +107,35 @@ static bool anchor_take(struct parser *p, uint32_t from, struct piece *piece)
     return true;
 }
 
+struct repeat {
+    unsigned long min;
+    unsigned long max;
+};
+
+/* A brace that starts no count is an ordinary character. */
+static struct repeat repeat_parse(struct parser *p)
+{
+    struct repeat repeat = {1, 1};
+    const char *start = p->at;
+    /* A whole pattern is Python's, where {,n} is a count too. */
+    bool may_omit_min = p->pattern.is_whole && strncmp(p->at, "{,", 2) == 0;
+    if (*p->at == '{' && (isdigit((uint8_t)p->at[1]) || may_omit_min)) {
+        char *end;
+        struct repeat counted;
+        counted.min = counted.max = strtoul(p->at + 1, &end, 10);
+        if (*end == ',')
+            counted.max = isdigit((uint8_t) * ++end) ? strtoul(end, &end, 10) : ULONG_MAX;
+        repeat = *end == '}' ? counted : repeat;
+        p->at = *end == '}' ? end + 1 : p->at;
+    } else if (*p->at && strchr("*+?", *p->at)) {
+        repeat = (struct repeat){*p->at == '+', *p->at == '?' ? 1 : ULONG_MAX};
+        p->at++;
+    }
+    if (p->at > start)
+        text_take(p, "?"); /* a lazy quantifier matches the same strings */
+    return repeat;
+}
+
 /* NOLINTBEGIN(misc-no-recursion): groups nest PATTERN_MAX_DEPTH deep at most */
 static bool group_rest_parse(struct parser *p, uint32_t from, struct piece *piece)
 {
@@ -139,40 +168,13 @@ static bool atom_parse(struct parser *p, uint32_t from, struct piece *piece)
     *piece = (struct piece){nfa_state(p->nfa), 1, 1, 1};
     if (!builder_check(p->builder, p->error))
         return false;
-    if (strchr("*+?", *p->at))
+    struct parser ahead = *p;
+    repeat_parse(&ahead);
+    if (ahead.at > p->at)
         return refuse(p, "a repetition of nothing");
     if (anchor_take(p, from, piece))
         return true;
     return *p->at == '(' ? group_parse(p, from, piece) : class_parse(p, from, piece->end);
-}
-
-struct repeat {
-    unsigned long min;
-    unsigned long max;
-};
-
-/* A brace that starts no count is an ordinary character. */
-static struct repeat repeat_parse(struct parser *p)
-{
-    struct repeat repeat = {1, 1};
-    const char *start = p->at;
-    /* A whole pattern is Python's, where {,n} is a count too. */
-    bool may_omit_min = p->pattern.is_whole && strncmp(p->at, "{,", 2) == 0;
-    if (*p->at == '{' && (isdigit((uint8_t)p->at[1]) || may_omit_min)) {
-        char *end;
-        struct repeat counted;
-        counted.min = counted.max = strtoul(p->at + 1, &end, 10);
-        if (*end == ',')
-            counted.max = isdigit((uint8_t) * ++end) ? strtoul(end, &end, 10) : ULONG_MAX;
-        repeat = *end == '}' ? counted : repeat;
-        p->at = *end == '}' ? end + 1 : p->at;
-    } else if (*p->at && strchr("*+?", *p->at)) {
-        repeat = (struct repeat){*p->at == '+', *p->at == '?' ? 1 : ULONG_MAX};
-        p->at++;
-    }
-    if (p->at > start)
-        text_take(p, "?"); /* a lazy quantifier matches the same strings */
-    return repeat;
 }
 
 /* An atom that has been parsed once, and how it repeats. */
