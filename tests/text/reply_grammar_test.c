@@ -376,6 +376,7 @@ Test(reply_grammar, what_tags_cannot_enforce_is_refused_only_for_a_strict_tool)
         {TOOL(true, UNWRITABLE), TOOL(false, UNWRITABLE), "tools[1]: at \"#/properties\": "},
         {TOOL(true, UNENFORCEABLE), TOOL(false, UNENFORCEABLE), "at \"#/properties/x/pattern\": "},
         {TOOL(true, UNSATISFIABLE), TOOL(false, UNSATISFIABLE), "tools[1]: "},
+        {TOOL(true, "{'$ref': 'far'}"), TOOL(false, "{'$ref': 'far'}"), "\"far\" names nothing"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         cr_assert_not(test_codec_prepare(&test_codec, (troupe_request){.tools_json = cases[i][0]}));

@@ -256,8 +256,10 @@ static bool properties_add(struct writer *w, uint32_t from,
                            const struct schema_properties *properties)
 {
     struct grammar_builder *builder = w->builder;
+    /* Compiling the whole schema finds any cause that is not particular to this format. */
     if (w->target.mode == SCHEMA_EXACT && !properties->is_complete)
-        return error_set(w->error, TROUPE_UNSUPPORTED,
+        return schema_compile_target(&w->rules->values, w->target, &(uint32_t){0}, w->error) &&
+               error_set(w->error, TROUPE_UNSUPPORTED,
                          "at \"#\": this model writes a call's arguments one by one, so a rule "
                          "that relates them cannot be enforced. Move them into one argument, or "
                          "leave out \"strict\"");
