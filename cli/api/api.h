@@ -12,8 +12,7 @@ struct response_store;
 struct parse_context {
     const troupe_info *info;
     struct response_store *store;
-    uint32_t key;     /* the number of the client's API key */
-    bool is_counting; /* only the prompt's tokens will be counted */
+    uint32_t key; /* the number of the client's API key */
     /* The memory that `parse` may take beyond what the body's size calls for. If that is too
      * little, it sets wanted_bytes and fails, and is called again with as much. */
     size_t spare_bytes;

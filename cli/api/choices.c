@@ -16,7 +16,7 @@ static void head_plan(struct reply_writer *writer)
                          : options->is_streamed ? "chat.completion.chunk"
                                                 : "chat.completion";
     if (options->is_streamed)
-        reply_plan_event(writer, NULL);
+        json_plan_literal(&writer->json, "data: ");
     json_plan_literal(&writer->json,
                       "{\"id\":\"%s-%llx-%" PRIu64
                       "\",\"object\":\"%s\",\"created\":%lld,\"model\":",
@@ -52,9 +52,7 @@ static void usage_plan(struct reply_writer *writer)
 
 static void done_plan(struct reply_writer *writer)
 {
-    reply_plan_event(writer, NULL);
-    json_plan_literal(&writer->json, "[DONE]");
-    reply_plan_event_end(writer);
+    json_plan_literal(&writer->json, "data: [DONE]\n\n");
 }
 
 void choices_plan_begin(struct reply_writer *writer)
@@ -73,16 +71,16 @@ void choices_plan_end(struct reply_writer *writer)
     if (options->has_usage_chunk) {
         head_plan(writer);
         usage_plan(writer);
-        reply_plan_event_end(writer);
+        json_plan_literal(&writer->json, "\n\n");
     }
     done_plan(writer);
 }
 
 void choices_plan_error(struct reply_writer *writer)
 {
-    reply_plan_event(writer, NULL);
+    json_plan_literal(&writer->json, "data: ");
     json_plan_value(&writer->json, openai_error_body(writer->reply->failure));
-    reply_plan_event_end(writer);
+    json_plan_literal(&writer->json, "\n\n");
     done_plan(writer);
 }
 
@@ -173,8 +171,7 @@ static void chunk_end_plan(struct reply_writer *writer)
     } else if (options->has_usage_chunk) {
         json_plan_literal(&writer->json, ",\"usage\":null");
     }
-    json_plan_literal(&writer->json, "}");
-    reply_plan_event_end(writer);
+    json_plan_literal(&writer->json, "}\n\n");
 }
 
 void choice_plan_open(struct reply_writer *writer, const char *name)

@@ -112,16 +112,14 @@ json_t *reply_to_json(struct api_reply *reply)
 
 /* ---- For an API's table ---- */
 
-void reply_plan_event(struct reply_writer *writer, const char *name)
+void reply_plan_event(struct reply_writer *writer, const char *type)
 {
-    if (name)
-        json_plan_literal(&writer->json, "event: %s\n", name);
-    json_plan_literal(&writer->json, "data: ");
+    json_plan_literal(&writer->json, "event: %s\ndata: {\"type\":\"%s\"", type, type);
 }
 
 void reply_plan_event_end(struct reply_writer *writer)
 {
-    json_plan_literal(&writer->json, "\n\n");
+    json_plan_literal(&writer->json, "}\n\n");
 }
 
 bool reply_writer_shows_echo(const struct reply_writer *writer)

@@ -42,8 +42,9 @@ json_t *reply_to_json(struct api_reply *reply);
 
 /* ---- For an API's table ---- */
 
-/* A server-sent event is these two calls, with one JSON value between them. `name` may be NULL. */
-void reply_plan_event(struct reply_writer *writer, const char *name);
+/* Plans a server-sent event whose name is also the "type" of its data. The data's other members
+ * come between the two calls, each after a comma. */
+void reply_plan_event(struct reply_writer *writer, const char *type);
 void reply_plan_event_end(struct reply_writer *writer);
 /* Plans one string of the delta's parts of one kind. Text comes after the prompt, if that is
  * echoed. */

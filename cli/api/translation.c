@@ -6,6 +6,10 @@
 #include "cli/api/fields.h"
 #include "cli/base/spelling.h"
 
+enum {
+    UNCHARGED_BYTES = 256 << 10, /* too little to be worth parsing the body again */
+};
+
 static const char *const extensions[] = {
     "cache_salt",
     "chat_template_kwargs",
@@ -92,4 +96,12 @@ bool fields_translate(json_t *chat, json_t *body, const struct translated_field 
             return false;
     }
     return true;
+}
+
+bool translation_is_charged(struct parse_context *context, size_t bytes)
+{
+    bool is_charged = bytes <= context->spare_bytes + UNCHARGED_BYTES;
+    if (!is_charged)
+        context->wanted_bytes = bytes;
+    return is_charged;
 }

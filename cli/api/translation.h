@@ -22,3 +22,6 @@ struct translated_field {
  * suggest the API's own name for a chat's field, and may be NULL. */
 bool fields_translate(json_t *chat, json_t *body, const struct translated_field *fields,
                       const struct field_name *names, struct failure *failure);
+
+/* Whether `parse` may take this much memory beyond the body's. If not, sets wanted_bytes. */
+bool translation_is_charged(struct parse_context *context, size_t bytes);

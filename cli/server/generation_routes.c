@@ -109,7 +109,7 @@ static void list_check_plan(struct post_request *post)
     post_continue(post, list_check, largest, total);
 }
 
-static bool request_prepare(struct post_request *post)
+static void request_prepare(struct post_request *post)
 {
     const struct server_settings *settings = post->server->settings;
     struct api_request *parsed = post->parsed;
@@ -123,12 +123,14 @@ static bool request_prepare(struct post_request *post)
         list_check_plan(post);
     else if (parsed->prompts)
         post->prompt_tokens = tokens_estimate(post, parsed->prompts);
-    return true;
 }
 
 static bool generation_read(struct post_request *post, json_t *body)
 {
-    return post_parse_api(post, body, false) && request_prepare(post);
+    if (!post_parse_api(post, body))
+        return false;
+    request_prepare(post);
+    return true;
 }
 
 static void generation_begin(struct post_request *post, struct connection *connection)

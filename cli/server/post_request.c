@@ -55,13 +55,12 @@ bool post_parse(struct post_request *post, json_t *body)
     return api_request_parse(post->parsed, body, post->server->session->info, &post->failure);
 }
 
-bool post_parse_api(struct post_request *post, json_t *body, bool is_counting)
+bool post_parse_api(struct post_request *post, json_t *body)
 {
     struct parse_context context = {
         .info = post->server->session->info,
         .store = post->server->response_store,
         .key = post->key,
-        .is_counting = is_counting,
         .spare_bytes = post->spare_bytes,
     };
     post->parsed = alloc_zeroed(1, sizeof *post->parsed);

@@ -26,9 +26,8 @@ struct post_request {
     struct server *server;
     const struct post_route *route;
     uint32_t key;
-    struct connection
-        /* Only the event loop uses it. NULL once it has its response, or the client has gone. */
-        *connection;
+    /* Only the event loop uses it. NULL once it has its response, or the client has gone. */
+    struct connection *connection;
     post_step_fn *step; /* the next step, or NULL */
     struct workers *step_workers;
     size_t step_work_bytes;
@@ -55,7 +54,7 @@ void post_continue(struct post_request *post, post_step_fn *step, size_t work_by
 bool post_parse(struct post_request *post, json_t *body);
 /* For the first step: as post_parse, through the route's API. If that needs more memory, it fails
  * and the step runs again. */
-bool post_parse_api(struct post_request *post, json_t *body, bool is_counting);
+bool post_parse_api(struct post_request *post, json_t *body);
 
 /* The memory that the request holds between steps. */
 size_t post_bytes(const struct post_request *post);

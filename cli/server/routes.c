@@ -24,7 +24,7 @@ enum need {
 static const struct route {
     enum need need;
     enum http_method method;
-    const char *path; /* one '*' may stand for any text, which is the argument */
+    const char *path; /* a final '*' stands for any text, which is the argument */
     route_fn *handle; /* a route has either `handle` or `post` */
     const struct post_route *post;
     http_error_fn *error_form; /* for this path and those under it. Default: OpenAI's */
@@ -44,8 +44,7 @@ static const struct route {
     {NEED_ENGINE, HTTP_POST, "/v1/completions", .post = &route_completion},
     {NEED_ENGINE, HTTP_POST, "/v1/messages", .post = &route_messages,
      .error_form = anthropic_error_form},
-    {NEED_ENGINE, HTTP_POST, "/v1/messages/count_tokens", .post = &route_count_tokens,
-     .error_form = anthropic_error_form},
+    {NEED_ENGINE, HTTP_POST, "/v1/messages/count_tokens", .post = &route_messages_count},
     {NEED_ENGINE, HTTP_POST, "/v1/responses", .post = &route_responses},
     {NEED_ENGINE, HTTP_POST, "/v1/responses/input_tokens", .post = &route_responses_count},
     {NEED_KEY, HTTP_GET, "/v1/responses/*", .handle = response_get, .is_large = true},
@@ -59,24 +58,8 @@ static const struct route {
 
 static bool path_matches(const struct route *route, const char *path)
 {
-    const char *star = strchr(route->path, '*');
-    if (!star)
-        return strcmp(path, route->path) == 0;
-    size_t before = (size_t)(star - route->path);
-    size_t after = strlen(star + 1);
-    size_t size = strlen(path);
-    return size >= before + after && strncmp(path, route->path, before) == 0 &&
-           strcmp(path + size - after, star + 1) == 0;
-}
-
-/* The text that the route's '*' matches, for the caller to free; or NULL if it has none. */
-static char *argument_copy(const struct route *route, const char *path)
-{
-    const char *star = strchr(route->path, '*');
-    if (!star)
-        return NULL;
-    size_t size = strlen(path) - (strlen(route->path) - 1);
-    return alloc_format("%.*s", (int)size, path + (star - route->path));
+    size_t size = strcspn(route->path, "*");
+    return strncmp(path, route->path, size) == 0 && (route->path[size] || !path[size]);
 }
 
 static void preflight_respond(struct server *server, struct connection *c, const char *argument)
@@ -175,7 +158,7 @@ void routes_handle(struct connection *c)
 {
     struct server *server = c->shared->context;
     const struct route *route = route_find(&c->request);
-    SCOPED char *argument = argument_copy(route, c->request.path);
+    const char *argument = c->request.path + strcspn(route->path, "*");
     struct failure cause;
     const char *reason = route->need >= NEED_ENGINE ? not_ready_reason(server, &cause) : NULL;
     if (reason)

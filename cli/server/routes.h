@@ -4,7 +4,7 @@
 #include "cli/server/server.h"
 
 /* Runs on the event loop, and must respond, now or later. `argument` is what the '*' in the route's
- * path matched, or NULL. It lasts only for the call. */
+ * path matched, or "". It lasts only for the call. */
 typedef void route_fn(struct server *server, struct connection *connection, const char *argument);
 
 /* The callbacks of struct connections. */

@@ -121,7 +121,7 @@ static bool tokenizing_plan(struct post_request *post)
 static bool tokenize_read(struct post_request *post, json_t *body)
 {
     return tokenizer_check(post) &&
-           (post->route->api ? post_parse_api(post, body, true) : post_parse(post, body)) &&
+           (post->route->api ? post_parse_api(post, body) : post_parse(post, body)) &&
            tokenizing_plan(post);
 }
 
@@ -200,6 +200,6 @@ static bool detokenize_read(struct post_request *post, json_t *body)
 
 /* With an API, tokenize_read parses that API's body, and responds with its count. */
 const struct post_route route_tokenize = {tokenize_read, response_send, NULL};
-const struct post_route route_count_tokens = {tokenize_read, response_send, &messages_api};
+const struct post_route route_messages_count = {tokenize_read, response_send, &messages_api};
 const struct post_route route_detokenize = {detokenize_read, response_send, NULL};
 const struct post_route route_responses_count = {tokenize_read, response_send, &responses_api};

@@ -76,7 +76,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static const troupe_info info = {.max_context = 4096, .vocabulary = 1000};
     struct response_store *store = store_create();
     for (size_t i = 0; i < sizeof apis / sizeof *apis; i++) {
-        struct parse_context context = {.info = &info, .store = store, .is_counting = size % 2};
+        struct parse_context context = {.info = &info, .store = store};
         body_parse(apis[i], (const char *)data, size, &context);
         context.spare_bytes = context.wanted_bytes;
         if (context.spare_bytes)

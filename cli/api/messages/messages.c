@@ -7,13 +7,9 @@
 #include "cli/api/messages/reply.h"
 #include "cli/api/messages/request.h"
 #include "cli/api/reply_writer.h"
+#include "cli/api/translation.h"
 
 #define THREAD_NOT_FOUND "thread_not_found"
-
-enum {
-    /* A translation that needs no more is not charged, so that a short body is parsed once. */
-    UNCHARGED_BYTES = 256 << 10,
-};
 
 static const struct field_name names[] = {
     {"stop", "stop_sequences"},
@@ -53,11 +49,8 @@ static bool messages_parse(struct api_request *parsed, json_t *body, struct pars
 {
     if (!thread_check(json_member(body, "thread"), context, failure))
         return false;
-    size_t bytes = messages_body_translation_bytes(body);
-    if (bytes > UNCHARGED_BYTES && bytes > context->spare_bytes) {
-        context->wanted_bytes = bytes;
-        return fail(failure, TROUPE_NO_MEMORY, "the conversation needs more memory");
-    }
+    if (!translation_is_charged(context, messages_body_translation_bytes(body)))
+        return fail_quietly(failure);
     json_t *chat = messages_body_translate(body, failure);
     bool is_parsed = chat && chat_parse(parsed, chat, context->info, failure);
     json_decref(chat);
@@ -84,21 +77,27 @@ static const char *error_type(int status)
     }
 }
 
-json_t *anthropic_error_form(const struct http_error *error)
+static json_t *error_make(const struct http_error *error)
 {
     json_t *details = strcmp(error->code, THREAD_NOT_FOUND) == 0
                           ? alloc_check(json_pack("{ss}", "error_code", error->code))
                           : NULL;
-    return alloc_check(json_pack(
-        "{ss s{ss so so*}}", "type", "error", "error", "type", error_type(error->status), "message",
-        json_string_lossy(error->message, strlen(error->message)), "details", details));
+    return alloc_check(json_pack("{ss so so*}", "type", error_type(error->status), "message",
+                                 json_string_lossy(error->message, strlen(error->message)),
+                                 "details", details));
+}
+
+json_t *anthropic_error_form(const struct http_error *error)
+{
+    return alloc_check(json_pack("{ss so}", "type", "error", "error", error_make(error)));
 }
 
 static void error_plan(struct reply_writer *writer)
 {
     struct http_error error = http_error_of(writer->reply->failure);
     reply_plan_event(writer, "error");
-    json_plan_value(&writer->json, anthropic_error_form(&error));
+    json_plan_literal(&writer->json, ",\"error\":");
+    json_plan_value(&writer->json, error_make(&error));
     reply_plan_event_end(writer);
 }
 

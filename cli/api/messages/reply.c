@@ -148,22 +148,9 @@ static void blocks_plan(struct json_writer *json, const struct output_buffer *ou
 
 /* ---- A stream ---- */
 
-/* An event's own members come between these two calls, each after a comma. */
-static void event_begin(struct reply_writer *writer, const char *type)
-{
-    reply_plan_event(writer, type);
-    json_plan_literal(&writer->json, "{\"type\":\"%s\"", type);
-}
-
-static void event_end(struct reply_writer *writer)
-{
-    json_plan_literal(&writer->json, "}");
-    reply_plan_event_end(writer);
-}
-
 static void block_event_begin(struct reply_writer *writer, const char *type)
 {
-    event_begin(writer, type);
+    reply_plan_event(writer, type);
     json_plan_literal(&writer->json, ",\"index\":%zu", state_of(writer)->block_count - 1);
 }
 
@@ -174,7 +161,7 @@ static void block_delta_plan(struct reply_writer *writer, const char *type, cons
     json_plan_literal(&writer->json, ",\"delta\":{\"type\":\"%s\",\"%s\":", type, member);
     json_plan_string(&writer->json, text, size);
     json_plan_literal(&writer->json, "}");
-    event_end(writer);
+    reply_plan_event_end(writer);
 }
 
 static void block_stop_plan(struct reply_writer *writer)
@@ -185,7 +172,7 @@ static void block_stop_plan(struct reply_writer *writer)
     if (state->open_kind == TROUPE_PART_REASONING)
         block_delta_plan(writer, "signature_delta", "signature", SIGNATURE, strlen(SIGNATURE));
     block_event_begin(writer, "content_block_stop");
-    event_end(writer);
+    reply_plan_event_end(writer);
 }
 
 static void block_start_plan(struct reply_writer *writer, troupe_part part)
@@ -198,7 +185,7 @@ static void block_start_plan(struct reply_writer *writer, troupe_part part)
     json_plan_literal(&writer->json, ",\"content_block\":");
     block_plan(&writer->json, is_call ? part : (troupe_part){part.kind, .text = ""}, "");
     json_plan_literal(&writer->json, "%s", is_call ? "{}}" : "");
-    event_end(writer);
+    reply_plan_event_end(writer);
 }
 
 static void part_events_plan(struct reply_writer *writer, troupe_part part)
@@ -221,14 +208,14 @@ void message_plan_begin(struct reply_writer *writer)
         head_plan(writer);
         return;
     }
-    event_begin(writer, "message_start");
+    reply_plan_event(writer, "message_start");
     json_plan_literal(&writer->json, ",\"message\":");
     head_plan(writer);
     json_plan_literal(&writer->json, "],\"stop_reason\":null,\"stop_sequence\":null,");
     usage_plan(&writer->json,
                (troupe_usage){.prompt_tokens = writer->reply->prompts[0].usage.prompt_tokens});
     json_plan_literal(&writer->json, "}");
-    event_end(writer);
+    reply_plan_event_end(writer);
 }
 
 void message_plan_delta(struct reply_writer *writer)
@@ -253,12 +240,12 @@ void message_plan_end(struct reply_writer *writer)
         return;
     }
     block_stop_plan(writer);
-    event_begin(writer, "message_delta");
+    reply_plan_event(writer, "message_delta");
     json_plan_literal(json, ",\"delta\":{");
     stop_plan(writer);
     json_plan_literal(json, "},");
     usage_plan(json, writer->reply->usage);
-    event_end(writer);
-    event_begin(writer, "message_stop");
-    event_end(writer);
+    reply_plan_event_end(writer);
+    reply_plan_event(writer, "message_stop");
+    reply_plan_event_end(writer);
 }

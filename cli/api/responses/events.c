@@ -111,14 +111,8 @@ static json_t *item_make(const struct response_state *state, const char *status)
 static void event_begin(struct reply_writer *writer, const char *type)
 {
     reply_plan_event(writer, type);
-    json_plan_literal(&writer->json, "{\"type\":\"%s\",\"sequence_number\":%" PRIu64, type,
+    json_plan_literal(&writer->json, ",\"sequence_number\":%" PRIu64,
                       state_of(writer)->event_count++);
-}
-
-static void event_end(struct reply_writer *writer)
-{
-    json_plan_literal(&writer->json, "}");
-    reply_plan_event_end(writer);
 }
 
 static void response_event(struct reply_writer *writer, const char *type)
@@ -126,7 +120,7 @@ static void response_event(struct reply_writer *writer, const char *type)
     event_begin(writer, type);
     json_plan_literal(&writer->json, ",\"response\":");
     record_write(&writer->json.literals, state_of(writer)->record);
-    event_end(writer);
+    reply_plan_event_end(writer);
 }
 
 /* Releases `item`. */
@@ -136,7 +130,7 @@ static void item_event(struct reply_writer *writer, const char *type, json_t *it
     json_plan_literal(&writer->json, ",\"output_index\":%zu,\"item\":",
                       record_item_count(state_of(writer)->record));
     json_plan_value(&writer->json, item);
-    event_end(writer);
+    reply_plan_event_end(writer);
 }
 
 /* Plans an event about the open item's content, up to the value of its last member, `key`. */
@@ -156,7 +150,7 @@ static void part_event(struct reply_writer *writer, const char *type)
         return;
     content_event_begin(writer, type, ",\"content_index\":0", "part");
     json_plan_value(&writer->json, part_make(state_of(writer)));
-    event_end(writer);
+    reply_plan_event_end(writer);
 }
 
 static void item_close(struct reply_writer *writer, bool is_cut)
@@ -171,7 +165,7 @@ static void item_close(struct reply_writer *writer, bool is_cut)
     if (writer->reply->options.is_streamed) {
         content_event_begin(writer, form->done_event, form->text_members, form->text_key);
         json_plan_value(&writer->json, json_string_lossy(state->text.bytes, state->text.size));
-        event_end(writer);
+        reply_plan_event_end(writer);
         part_event(writer, "response.content_part.done");
         item_event(writer, "response.output_item.done", json_incref(item));
     }
@@ -213,7 +207,7 @@ static void text_add(struct reply_writer *writer, const struct item_form *form, 
     if (writer->reply->options.is_streamed) {
         content_event_begin(writer, form->delta_event, form->text_members, "delta");
         json_plan_string(&writer->json, part.text, part.text_size);
-        event_end(writer);
+        reply_plan_event_end(writer);
     }
 }
 
@@ -312,12 +306,14 @@ void response_error(struct reply_writer *writer)
     json_t *body = openai_error_body(failure);
     json_t *error = json_object_get(body, "error");
     json_t *message = json_object_get(error, "message");
-    json_t *event = alloc_check(
-        json_pack("{ss sI sO sO sO sO}", "type", "error", "sequence_number",
-                  (json_int_t)state->event_count++, "code", json_object_get(error, "code"),
-                  "message", message, "param", json_object_get(error, "param"), "error", error));
-    reply_plan_event(writer, "error");
-    json_plan_value(&writer->json, event);
+    event_begin(writer, "error");
+    static const char *const repeated[] = {"code", "message", "param"};
+    for (size_t i = 0; i < sizeof repeated / sizeof *repeated; i++) {
+        json_plan_literal(&writer->json, ",\"%s\":", repeated[i]);
+        json_plan_value(&writer->json, json_incref(json_object_get(error, repeated[i])));
+    }
+    json_plan_literal(&writer->json, ",\"error\":");
+    json_plan_value(&writer->json, json_incref(error));
     reply_plan_event_end(writer);
     /* A record that has ended may be in the store, and must not change. */
     if (!state->has_ended) {

@@ -8,13 +8,13 @@
 
 #include "cli/api/fields.h"
 #include "cli/api/responses/store.h"
+#include "cli/api/translation.h"
 #include "cli/http/error.h"
 
 enum {
     TRANSLATION_BYTES = 1 << 10, /* the trees of the chat message or tool that replaces one item */
     OUTPUT_ITEM_BYTES = 3 << 10, /* those, and the tree of an item that this server made */
     COPIES_OF_STORED_TEXT = 6,
-    UNCHARGED_BYTES = 64 << 10, /* too little to be worth parsing the body again */
 };
 
 struct history {
@@ -22,17 +22,14 @@ struct history {
     size_t needed_bytes;
 };
 
-static bool is_charged(const struct history *history)
-{
-    return history->needed_bytes <= history->context->spare_bytes + UNCHARGED_BYTES;
-}
-
 /* NULL if the text was only measured. */
 static json_t *stored_parse(struct history *history, const char *text, size_t size,
                             size_t tree_bytes)
 {
     history->needed_bytes += tree_bytes + COPIES_OF_STORED_TEXT * size;
-    return is_charged(history) ? alloc_check(json_loadb(text, size, JSON_ALLOW_NUL, NULL)) : NULL;
+    if (!translation_is_charged(history->context, history->needed_bytes))
+        return NULL;
+    return alloc_check(json_loadb(text, size, JSON_ALLOW_NUL, NULL));
 }
 
 static json_t *input_parse(struct history *history, const struct record *record)
@@ -167,10 +164,8 @@ bool history_gather(json_t *earlier, struct record *record, json_t *body,
         !references_resolve(&history, input, failure))
         return false;
     chain_read(&history, earlier, record->previous);
-    if (!is_charged(&history)) {
-        context->wanted_bytes = history.needed_bytes;
+    if (!translation_is_charged(context, history.needed_bytes))
         return fail_quietly(failure);
-    }
     json_append_value(&record->input, json_incref(input));
     return true;
 }
