@@ -209,8 +209,8 @@ static bool chat_encode(const struct codec *codec, const troupe_request *request
 {
     if (!codec->template)
         return error_set(error, TROUPE_TEMPLATE,
-                         "this model has no chat template; send a prompt instead of messages, or "
-                         "give one with --chat-template");
+                         "this model has no chat template; give one with --chat-template, or ask "
+                         "for the completion of a prompt");
     struct conversation conversation;
     struct marked_text rendered = marked_text_empty(codec->allocator);
     bool encoded = conversation_read(&conversation, request, codec->allocator, error) &&

@@ -96,11 +96,11 @@ static bool endings_check(const troupe_request *params, const struct vocabulary 
         return error_invalid(error, "stop", "stop strings need a model with a tokenizer.json");
     for (size_t i = 0; i < params->stop_count; i++) {
         if (!text_is_valid(params->stop[i]))
-            return error_invalid(error, "stop", "stop string %zu is empty or not valid UTF-8", i);
+            return error_invalid(error, "stop", "stop[%zu] is empty or not valid UTF-8", i);
         size_t size = strlen(params->stop[i]);
         if (size > TROUPE_MAX_STOP_BYTES)
-            return error_invalid(error, "stop", "stop string %zu has %zu bytes; the limit is %d", i,
-                                 size, TROUPE_MAX_STOP_BYTES);
+            return error_invalid(error, "stop", "stop[%zu] has %zu bytes; the limit is %d", i, size,
+                                 TROUPE_MAX_STOP_BYTES);
     }
     return tokens_check("stop_tokens", params->stop_tokens, params->stop_token_count,
                         TROUPE_MAX_STOPS, vocabulary, error);

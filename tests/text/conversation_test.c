@@ -101,8 +101,8 @@ Test(conversation, system_prompt_stays_when_the_last_message_is_a_tools)
 Test(conversation, calls_and_tools_that_are_left_out_are_refused)
 {
     begin(EACH(TURN));
-    expect_refusal(ASK "," CALLS(""), "a call in the tool_calls of messages[1]");
-    expect_refusal("{'role': 'assistant', 'function_call': {'name': 'f'}}", "function_call");
+    expect_refusal(ASK "," CALLS(""), "a call in messages[1]");
+    expect_refusal("{'role': 'assistant', 'function_call': {'name': 'f'}}", "a call in");
     begin(EACH_CALL("{{ c.function if loop.first }}"));
     asked.keep_markup = true;
     expect_refusal("{'role': 'assistant', 'tool_calls': [" CALL "," CALL "]}", "a call in");

@@ -82,8 +82,7 @@ Test(history, calls_are_split_for_a_template_that_takes_one_at_a_time)
            "[assistant]af{}[tool]F[assistant]g{}[tool]G");
     begin(EACH("{{ m.content if m.role != 'other' }}" EACH_CALL(
         "{% if loop.first and c.function.name != 'g' %}" NAME_AND_ARGUMENTS "{% endif %}")));
-    expect_refusal(ASK "," TWO_CALLS("") "," TWO_RESULTS,
-                   "a call in the tool_calls of messages[1]");
+    expect_refusal(ASK "," TWO_CALLS("") "," TWO_RESULTS, "a call in messages[1]");
     expect_refusal(CALLS("", CALL("1", "f") "," CALL("2", "f")) "," SAY("other", "o"),
                    "messages[1], whose role is 'other'");
 }

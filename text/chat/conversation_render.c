@@ -34,14 +34,10 @@ static bool part_refuse(const struct conversation *conversation, struct chat_par
                          "the chat template leaves out %smessages[%zu], whose role is \"%.40s\". "
                          "Move its text into a message that the template shows, " REMEDY,
                          part.call_offset ? "the text beside the calls in " : "", index, role);
-    const json_t *message = json_array_get(conversation->messages, part.index);
     return error_set(error, TROUPE_TEMPLATE,
-                     "the chat template leaves out %s %s of messages[%zu], whose role is "
-                     "\"%.40s\". Put the call into the message's content, " REMEDY,
-                     part.kind == PART_CALL ? "a call in" : "a call's arguments in",
-                     json_array_size(json_object_get(message, "tool_calls")) ? "the tool_calls"
-                                                                             : "the function_call",
-                     index, role);
+                     "the chat template leaves out %s in messages[%zu], whose role is \"%.40s\". "
+                     "Put the call into the message's content, " REMEDY,
+                     part.kind == PART_CALL ? "a call" : "a call's arguments", index, role);
 }
 
 struct rendering {

@@ -36,7 +36,7 @@ bool final_message_cut(struct marked_text *prompt, struct error *error)
     if (end < strlen(TAG)) {
         error_format(error, TROUPE_TEMPLATE, FIELD,
                      "the chat template does not show the end of the final message, so that "
-                     "message cannot be continued. Send a prompt instead of messages");
+                     "message cannot be continued. Ask for the completion of a prompt");
         return false;
     }
     bool is_trimmed = text->bytes[end] != ' ';
