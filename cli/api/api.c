@@ -1,8 +1,9 @@
-/* Renames the field of a failure, from the library's names to a chat request's, and from those to
+/* Renames the fields in a failure, from the library's names to a chat request's, and from those to
  * an API's own. */
 #include "cli/api/api.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 const char *chat_field_name(const char *field)
@@ -32,27 +33,86 @@ const char *chat_field_name(const char *field)
     return field;
 }
 
-/* A message that opens with the field's name opens with the new one. Any other gains it. */
-static void field_rename(struct failure *failure, const char *name)
+struct renaming {
+    const struct field_name *names; /* may be NULL */
+    const struct origins *origins;
+    const char *field;     /* the failure's */
+    const char *own_field; /* the client's name for it */
+    struct buffer text;    /* the new message so far */
+    bool names_field;      /* `text` says where the fault is */
+};
+
+static const char *own_name(const struct field_name *names, const char *chat_name)
 {
-    struct failure old = *failure;
-    size_t size = strlen(old.field);
-    if (strncmp(old.message, old.field, size) == 0 && old.message[size] == ' ')
-        failure_format(failure, old.status, name, "%s%s", name, old.message + size);
-    else
-        failure_format(failure, old.status, name, "%s: %s", name, old.message);
+    for (; names && names->chat; names++) {
+        if (strcmp(chat_name, names->chat) == 0)
+            return names->own;
+    }
+    return chat_name;
 }
 
-bool fail_renamed(const struct api *api, struct failure *failure)
+/* The origin of an element such as messages[3], or NULL. `after` follows the list's name, and is
+ * moved past the index. */
+static const char *element_origin(const struct origins *origins, const char *list,
+                                  const char **after)
 {
-    const char *field = chat_field_name(failure->field);
-    for (const struct field_name *name = api->names; name && name->chat; name++) {
-        if (strcmp(field, name->chat) == 0 && strcmp(field, name->own) != 0) {
-            field_rename(failure, name->own);
-            return false;
-        }
+    bool is_message = strcmp(list, "messages") == 0;
+    if (**after != '[' || (!is_message && strcmp(list, "tools") != 0))
+        return NULL;
+    char *end;
+    size_t index = strtoul(*after + 1, &end, 10);
+    const char *origin =
+        *end == ']' ? origin_at(is_message ? &origins->messages : &origins->tools, index) : NULL;
+    *after = origin ? end + 1 : *after;
+    return origin;
+}
+
+/* Appends the word at `at`, and returns what follows it. A name that is also an English word, such
+ * as stop, counts as a name only at the start of the message. */
+static const char *word_rename(struct renaming *renaming, const char *at)
+{
+    const char *after = at + strspn(at, "abcdefghijklmnopqrstuvwxyz_");
+    SCOPED char *word = alloc_format("%.*s", (int)(after - at), at);
+    const char *name = element_origin(renaming->origins, word, &after);
+    if (!name && strcmp(word, renaming->field) == 0 &&
+        (renaming->text.size == 0 || strchr(word, '_')))
+        name = renaming->own_field;
+    renaming->names_field |= name != NULL;
+    if (!name)
+        name = strchr(word, '_') ? own_name(renaming->names, word) : word;
+    buffer_append_text(&renaming->text, name);
+    return after;
+}
+
+/* What is in quotes is the client's own text, and stays as it is. */
+static void message_rename(struct renaming *renaming, const char *message)
+{
+    bool is_quoted = false;
+    for (const char *at = message; *at;) {
+        if (!is_quoted && (at == message || at[-1] == ' '))
+            at = word_rename(renaming, at);
+        is_quoted ^= *at == '"';
+        if (*at)
+            buffer_append(&renaming->text, at++, 1);
     }
-    if (field != failure->field)
-        snprintf(failure->field, sizeof failure->field, "%s", field);
+}
+
+bool fail_renamed(const struct api *api, const struct origins *origins, struct failure *failure)
+{
+    const struct failure old = *failure;
+    if (!old.field[0])
+        return false;
+    bool is_form =
+        origins->form && (strcmp(old.field, "json_schema") == 0 ||
+                          strcmp(old.field, "one_of") == 0 || strcmp(old.field, "regex") == 0);
+    const char *own = own_name(api->names, is_form ? origins->form : chat_field_name(old.field));
+    struct renaming renaming = {api->names, origins, old.field, .own_field = own};
+    buffer_append_text(&renaming.text, "");
+    message_rename(&renaming, old.message);
+    failure_format(failure, old.status, own, "%s", renaming.text.bytes);
+    /* The errors of some APIs have no member for the field. */
+    if (api->names && !renaming.names_field && !strstr(failure->message, own))
+        failure_prepend(failure, "%s", own);
+    buffer_free(&renaming.text);
     return false;
 }

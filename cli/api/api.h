@@ -53,6 +53,6 @@ struct api {
 
 /* The name that a chat or completions request has for the field in a library error. */
 const char *chat_field_name(const char *field);
-/* Gives a failure of the library or of api_request_parse the API's own name for the field. Returns
- * false. */
-bool fail_renamed(const struct api *api, struct failure *failure);
+/* Gives a failure of the library or of api_request_parse the client's own names, as its field and
+ * in its message. Returns false. */
+bool fail_renamed(const struct api *api, const struct origins *origins, struct failure *failure);

@@ -112,7 +112,6 @@ static const struct field fields[] = {
     {"modalities", REFUSED, .neutral = "[\"text\"]"},
     {"moderation", REFUSED},
     {"suffix", REFUSED, .neutral = "\"\""},
-    {"verbosity", REFUSED, .neutral = "\"medium\""},
     {"web_search_options", REFUSED},
     {"metadata", SKIPPED},
     {"model", SKIPPED},
@@ -124,6 +123,7 @@ static const struct field fields[] = {
     {"service_tier", SKIPPED},
     {"store", SKIPPED},
     {"user", SKIPPED},
+    {"verbosity", SKIPPED}, /* a hint that only OpenAI's own models can be given */
 
     /* vLLM's */
     {"allowed_token_ids", REFUSED, .instead = "logit_bias"},
@@ -181,13 +181,13 @@ enum {
     FIELD_COUNT = sizeof fields / sizeof *fields,
 };
 
-static bool request_has_field(const char *name)
+static const struct field *field_find(const char *name)
 {
     for (size_t i = 0; i < FIELD_COUNT; i++) {
         if (strcmp(name, fields[i].name) == 0)
-            return true;
+            return &fields[i];
     }
-    return false;
+    return NULL;
 }
 
 const char *request_nearest_field(const char *name)
@@ -209,6 +209,13 @@ static bool is_neutral(const struct field *field, const json_t *value)
                         : json_equal(neutral, value);
     json_decref(neutral);
     return is_equal;
+}
+
+bool request_field_has_no_effect(const char *name, const json_t *value)
+{
+    const struct field *field = field_find(name);
+    return field && (field->kind == FIELD_SKIPPED ||
+                     (field->kind == FIELD_REFUSED && is_neutral(field, value)));
 }
 
 static bool field_refuse(const struct field *field, struct failure *failure)
@@ -256,8 +263,7 @@ static bool field_read(struct api_request *parsed, const struct field *field, js
 
 static bool name_check(const char *name, struct failure *failure)
 {
-    return request_has_field(name) ||
-           field_refuse_unknown(name, request_nearest_field(name), failure);
+    return field_find(name) || field_refuse_unknown(name, request_nearest_field(name), failure);
 }
 
 bool request_read_fields(struct api_request *parsed, struct failure *failure)

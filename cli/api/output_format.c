@@ -72,10 +72,12 @@ bool field_read_tool_choice(struct api_request *parsed, const char *name, json_t
                "\"function\": {\"name\": ...}} or {\"type\": \"allowed_tools\", ...}");
 }
 
-static bool format_is_unset(const struct api_request *parsed, const char *name,
-                            struct failure *failure)
+/* Only one field may ask for a form. */
+static bool form_claim(struct api_request *parsed, const char *name, struct failure *failure)
 {
-    return (!parsed->json_schema && !parsed->one_of && !parsed->request.regex) ||
+    const char *earlier = parsed->origins.form;
+    parsed->origins.form = name;
+    return !earlier ||
            fail_field(failure, name,
                       "%s asks for a form of output, and so does another field. Give one", name);
 }
@@ -83,7 +85,7 @@ static bool format_is_unset(const struct api_request *parsed, const char *name,
 static bool schema_set(struct api_request *parsed, const char *name, const char *text,
                        struct failure *failure)
 {
-    if (!format_is_unset(parsed, name, failure))
+    if (!form_claim(parsed, name, failure))
         return false;
     parsed->request.json_schema = parsed->json_schema = alloc_format("%s", text);
     return true;
@@ -101,7 +103,7 @@ bool field_read_schema(struct api_request *parsed, const char *name, json_t *val
 bool field_read_one_of(struct api_request *parsed, const char *name, json_t *value,
                        struct failure *failure)
 {
-    if (!format_is_unset(parsed, name, failure))
+    if (!form_claim(parsed, name, failure))
         return false;
     size_t count = parsed->request.one_of_count = json_array_size(value);
     parsed->request.one_of = parsed->one_of = alloc_zeroed(count, sizeof *parsed->one_of);
@@ -116,7 +118,7 @@ bool field_read_one_of(struct api_request *parsed, const char *name, json_t *val
 bool field_read_regex(struct api_request *parsed, const char *name, json_t *value,
                       struct failure *failure)
 {
-    if (!format_is_unset(parsed, name, failure))
+    if (!form_claim(parsed, name, failure))
         return false;
     parsed->request.regex = json_c_string(value);
     return parsed->request.regex ||

@@ -14,6 +14,9 @@ struct api_reply *api_reply_create(struct api_request *parsed, struct reply_cont
     reply->options = *options;
     reply->state = parsed->state;
     parsed->state = NULL;
+    reply->origins = parsed->origins;
+    parsed->origins = (struct origins){0};
+    reply->own_bytes = origins_bytes(&reply->origins);
     reply->created = time(NULL);
     STAILQ_INIT(&reply->due);
     return reply;
@@ -58,6 +61,7 @@ void api_reply_destroy(struct api_reply *reply)
     troupe_list_release(reply->list);
     if (reply->state)
         reply->state->destroy(reply->state);
+    origins_free(&reply->origins);
     free(reply->failure);
     free(reply);
 }
@@ -145,7 +149,7 @@ void api_reply_fail(struct api_reply *reply, const struct failure *cause)
         return;
     reply->failure = alloc_zeroed(1, sizeof *reply->failure);
     *reply->failure = *cause;
-    fail_renamed(reply->context.api, reply->failure);
+    fail_renamed(reply->context.api, &reply->origins, reply->failure);
     for (uint32_t i = 0; i < reply->submitted; i++) {
         if (reply->prompts[i].id)
             troupe_cancel(reply->context.engine, reply->prompts[i].id);

@@ -44,6 +44,7 @@ struct api_reply {
     struct reply_context context;
     struct reply_options options;
     struct api_state *state; /* taken from the request; or NULL */
+    struct origins origins;  /* taken from the request */
     troupe_list *list;       /* set while several prompts are being submitted */
     troupe_id id;
     time_t created;

@@ -98,6 +98,12 @@ void api_request_select(struct api_request *parsed, uint32_t index)
     request->prompt_token_count = prompt->tokens ? prompt->count : 0;
 }
 
+void api_request_drop_output(struct api_request *parsed)
+{
+    parsed->options.has_no_output = true;
+    parsed->request.max_tokens = 1;
+}
+
 void api_request_free(struct api_request *parsed)
 {
     for (uint32_t i = 0; parsed->prompts && i < parsed->options.prompt_count; i++) {
@@ -106,6 +112,7 @@ void api_request_free(struct api_request *parsed)
     }
     if (parsed->state)
         parsed->state->destroy(parsed->state);
+    origins_free(&parsed->origins);
     free(parsed->prompts);
     free(parsed->strings);
     free(parsed->messages_json);

@@ -2,6 +2,7 @@
  * API translates its bodies to these. */
 #pragma once
 
+#include "cli/api/origins.h"
 #include "cli/base/json.h"
 
 /* What the body asks of the reply, beyond what it asks of the engine. */
@@ -56,6 +57,7 @@ struct api_request {
 
     struct request_size size;
     struct api_state *state; /* or NULL */
+    struct origins origins;
 
     json_t *body;                   /* set only during parsing */
     struct request_prompt *prompts; /* options.prompt_count of them; NULL for a chat */
@@ -78,6 +80,8 @@ bool api_request_parse(struct api_request *parsed, json_t *body, const troupe_in
                        struct failure *failure);
 /* Points `request` at one of the prompts. After parsing, the first is selected. */
 void api_request_select(struct api_request *parsed, uint32_t index);
+/* Makes it a request that only fills the prefix cache. */
+void api_request_drop_output(struct api_request *parsed);
 void api_request_free(struct api_request *parsed);
 /* Fails unless the body has this field. */
 bool field_require(const json_t *body, const char *name, struct failure *failure);

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "cli/api/field_table.h"
 #include "cli/api/fields.h"
 #include "cli/base/spelling.h"
 
@@ -16,6 +17,7 @@ static const char *const extensions[] = {
     "frequency_penalty",
     "ignore_eos",
     "include_stop_str_in_output",
+    "keep_markup",
     "logit_bias",
     "max_context",
     "min_p",
@@ -50,8 +52,11 @@ static bool field_apply(json_t *chat, const struct translated_field *field, json
                         struct failure *failure)
 {
     const char *name = field->name;
-    if (field->refusal && !is_neutral(value))
-        return fail_field(failure, name, "%s is not supported: %s", name, field->refusal);
+    if (field->refusal && !is_neutral(value)) {
+        failure_format(failure, TROUPE_UNSUPPORTED, name, "%s is not supported: %s", name,
+                       field->refusal);
+        return false;
+    }
     if (field->types && !(field->types & 1U << json_typeof(value)))
         return fail_field(failure, name, "%s must be %s", name, field->types_text);
     return !field->translate || field->translate(chat, name, value, failure);
@@ -65,7 +70,7 @@ static bool unknown_refuse(const char *name, const struct translated_field *fiel
         spelling_consider(&spelling, fields->name);
     for (const char *const *extension = extensions; *extension; extension++)
         spelling_consider(&spelling, *extension);
-    for (; names && names->chat; names++)
+    for (; names->chat; names++)
         spelling.nearest = strcmp(name, names->chat) == 0 ? names->own : spelling.nearest;
     return field_refuse_unknown(name, spelling.nearest, failure);
 }
@@ -82,7 +87,7 @@ static bool field_translate(json_t *chat, const char *name, json_t *value,
         if (strcmp(name, *extension) == 0)
             return field_copy(chat, name, value, failure);
     }
-    return unknown_refuse(name, fields, names, failure);
+    return request_field_has_no_effect(name, value) || unknown_refuse(name, fields, names, failure);
 }
 
 bool fields_translate(json_t *chat, json_t *body, const struct translated_field *fields,
@@ -96,6 +101,45 @@ bool fields_translate(json_t *chat, json_t *body, const struct translated_field 
             return false;
     }
     return true;
+}
+
+struct chat_body chat_body_new(void)
+{
+    return (struct chat_body){.fields = alloc_check(json_object())};
+}
+
+/* A translation may add and leave out tools, so an error gives a tool's name, not its index. */
+bool chat_body_parse(struct chat_body *chat, const struct api *api, const troupe_info *info,
+                     struct api_request *parsed, struct failure *failure)
+{
+    if (!api_request_parse(parsed, chat->fields, info, failure))
+        return fail_renamed(api, &parsed->origins, failure);
+    parsed->origins.messages = chat->message_origins;
+    chat->message_origins = (struct buffer){0};
+    const json_t *tools = json_object_get(chat->fields, "tools");
+    for (size_t i = 0; i < json_array_size(tools); i++) {
+        const json_t *function = json_object_get(json_array_get(tools, i), "function");
+        origin_add(&parsed->origins.tools, "the tool \"%.80s\"",
+                   json_string_value(json_object_get(function, "name")));
+    }
+    return true;
+}
+
+void chat_body_free(struct chat_body *chat)
+{
+    json_decref(chat->fields);
+    buffer_free(&chat->message_origins);
+}
+
+bool tool_callers_check(const json_t *tool, struct failure *failure)
+{
+    const json_t *callers = json_member(tool, "allowed_callers");
+    bool is_direct = !callers;
+    for (size_t i = 0; i < json_array_size(callers); i++)
+        is_direct |= text_is(json_array_get(callers, i), "direct");
+    return is_direct || fail_field(failure, "tools",
+                                   "allowed_callers must hold \"direct\": the server runs no code "
+                                   "that could call the tool");
 }
 
 bool translation_is_charged(struct parse_context *context, size_t bytes)

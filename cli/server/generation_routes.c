@@ -91,7 +91,7 @@ static bool list_check(struct post_request *post)
         if (prompt_check(post, &post->parsed->prompts[i]))
             continue;
         failure_prepend(&post->failure, "prompt[%u]", i);
-        return fail_renamed(post->route->api, &post->failure);
+        return fail_renamed(post->route->api, &post->parsed->origins, &post->failure);
     }
     return true;
 }

@@ -24,7 +24,7 @@ size_t post_tokenizing_bytes(size_t text_bytes)
 size_t parsed_bytes(const struct api_request *parsed)
 {
     return parsed ? sizeof *parsed + parsed->size.prompt_bytes + parsed->size.shared_bytes +
-                        (parsed->state ? parsed->state->bytes : 0)
+                        origins_bytes(&parsed->origins) + (parsed->state ? parsed->state->bytes : 0)
                   : 0;
 }
 

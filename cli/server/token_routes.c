@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "cli/api/chat/chat.h"
 #include "cli/api/messages/messages.h"
 #include "cli/api/responses/responses.h"
 #include "cli/base/json_writer.h"
@@ -94,7 +95,8 @@ static bool tokens_respond(struct post_request *post)
 {
     troupe_prompt *prompt;
     if (!prompt_make(post, tokens_respond, &prompt))
-        return post->route->api && fail_renamed(post->route->api, &post->failure);
+        return fail_renamed(post->route->api ? post->route->api : &chat_api, &post->parsed->origins,
+                            &post->failure);
     if (!prompt)
         return true;
     struct json_writer writer = {0};

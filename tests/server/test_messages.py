@@ -204,7 +204,7 @@ FORMAT = {"type": "json_schema", "schema": {}}
         ({"stop_sequences": [1]}, "stop_sequences must be"),
         ({"stop_sequence": ["a"]}, 'Did you mean "stop_sequences"?'),
         ({"n": 2}, '"n" is not supported'),
-        ({"max_tokens": -1}, "max_tokens must be"),
+        ({"max_tokens": -1}, "max_tokens must be a whole number from 0"),
         ({"output_config": {"format": FORMAT}, "output_format": FORMAT}, "only one"),
         ({"output_config": {"effort": 1}}, "output_config.effort must be"),
     ],

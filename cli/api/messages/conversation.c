@@ -13,6 +13,8 @@
  * it would keep the rest of the prompt out of the prefix cache. */
 #define BILLING_PREFIX "x-anthropic-billing-header:"
 
+#define SYSTEM_FIELD SIZE_MAX /* in place of a message's index */
+
 /* Where a block may be. The first three are also a turn's role. */
 enum place {
     IN_SYSTEM = 1,
@@ -24,6 +26,7 @@ enum place {
 
 struct turn {
     enum place role;
+    size_t index; /* of its first message, or SYSTEM_FIELD */
     bool has_results;
     json_t *texts; /* text parts, which the chat request joins */
     json_t *calls;
@@ -31,10 +34,11 @@ struct turn {
 };
 
 struct conversation {
-    json_t *chat;
+    struct chat_body *chat;
     json_t *messages; /* in `chat` */
     struct tool_set *tools;
     struct turn turn;
+    size_t index; /* of the message that is being read */
 };
 
 /* What is being read, and the list that its text goes to. */
@@ -45,9 +49,9 @@ struct content {
 
 /* ---- Turns ---- */
 
-static struct turn turn_new(enum place role)
+static struct turn turn_new(enum place role, size_t index)
 {
-    return (struct turn){role, .texts = alloc_check(json_array()),
+    return (struct turn){role, index, .texts = alloc_check(json_array()),
                          .calls = alloc_check(json_array())};
 }
 
@@ -63,8 +67,16 @@ static bool turn_is_empty(const struct turn *turn)
     return !json_array_size(turn->texts) && !json_array_size(turn->calls) && !turn->reasoning.size;
 }
 
-static void turn_write(const struct turn *turn, json_t *messages)
+static void message_add(struct conversation *conversation, size_t index, json_t *message)
 {
+    json_array_append_new(conversation->messages, alloc_check(message));
+    origin_add(&conversation->chat->message_origins,
+               index == SYSTEM_FIELD ? "system" : "messages[%zu]", index);
+}
+
+static void turn_write(struct conversation *conversation)
+{
+    const struct turn *turn = &conversation->turn;
     if (turn_is_empty(turn) && (turn->role == IN_SYSTEM || turn->has_results))
         return;
     const char *role = turn->role == IN_SYSTEM ? "system"
@@ -75,7 +87,7 @@ static void turn_write(const struct turn *turn, json_t *messages)
         json_pack("{ss sO so* sO*}", "role", role, "content", turn->texts, "reasoning_content",
                   thought->size ? json_string_lossy(thought->bytes, thought->size) : NULL,
                   "tool_calls", json_array_size(turn->calls) ? turn->calls : NULL);
-    json_array_append_new(messages, alloc_check(message));
+    message_add(conversation, turn->index, message);
 }
 
 /* Ends the current turn, unless it has this role. */
@@ -83,9 +95,9 @@ static void turn_enter(struct conversation *conversation, enum place role)
 {
     if (conversation->turn.role == role)
         return;
-    turn_write(&conversation->turn, conversation->messages);
+    turn_write(conversation);
     turn_free(&conversation->turn);
-    conversation->turn = turn_new(role);
+    conversation->turn = turn_new(role, conversation->index);
 }
 
 /* ---- Blocks ---- */
@@ -169,7 +181,7 @@ static bool tool_result_read(struct conversation *conversation, struct content c
     content = (struct content){IN_RESULT, alloc_check(json_array())};
     json_t *message =
         json_pack("{ss sO so}", "role", "tool", "tool_call_id", id, "content", content.texts);
-    json_array_append_new(conversation->messages, alloc_check(message));
+    message_add(conversation, conversation->index, message);
     conversation->turn.has_results = true;
     if (json_is_true(is_error) || text_is(json_object_get(block, "status"), "failed"))
         text_add(content.texts, alloc_check(json_string("Error:")));
@@ -260,7 +272,8 @@ static bool system_message_read(struct conversation *conversation, json_t *messa
         !keys_check(config, KEYS("effort"), "messages", "output_config", failure))
         return false;
     if (json_member(config, "effort"))
-        json_object_set(conversation->chat, "reasoning_effort", json_member(config, "effort"));
+        json_object_set(conversation->chat->fields, "reasoning_effort",
+                        json_member(config, "effort"));
     json_t *value = json_member(message, "content");
     struct content content = {IN_SYSTEM, alloc_check(json_array())};
     bool is_read = !value || content_read(conversation, content, "content", value, failure);
@@ -301,6 +314,7 @@ static bool messages_read(struct conversation *conversation, const json_t *messa
            !text_is(json_object_get(json_array_get(messages, last_user), "role"), "user"))
         last_user--;
     for (size_t i = 0; i < count; i++) {
+        conversation->index = i;
         if (!message_read(conversation, json_array_get(messages, i), i < last_user, failure))
             return fail_wrap(failure, "messages[%zu]", i);
     }
@@ -308,23 +322,23 @@ static bool messages_read(struct conversation *conversation, const json_t *messa
 }
 
 /* The reply continues an assistant's text. After a call or an empty turn, it is a new turn. */
-static void last_turn_write(const struct conversation *conversation)
+static void last_turn_write(struct conversation *conversation)
 {
     const struct turn *turn = &conversation->turn;
     if (turn->role == IN_ASSISTANT && turn_is_empty(turn))
         return;
-    turn_write(turn, conversation->messages);
+    turn_write(conversation);
     if (turn->role == IN_ASSISTANT && json_array_size(turn->calls) == 0)
-        json_object_set(conversation->chat, "continue_final_message", json_true());
+        json_object_set(conversation->chat->fields, "continue_final_message", json_true());
 }
 
-bool conversation_translate(json_t *body, struct tool_set *tools, json_t *chat,
+bool conversation_translate(json_t *body, struct tool_set *tools, struct chat_body *chat,
                             struct failure *failure)
 {
-    struct conversation conversation = {chat, alloc_check(json_array()), tools,
-                                        turn_new(IN_SYSTEM)};
-    json_object_set_new(chat, "messages", conversation.messages);
     json_t *system = json_member(body, "system");
+    struct conversation conversation = {chat, alloc_check(json_array()), tools,
+                                        .turn = turn_new(IN_SYSTEM, system ? SYSTEM_FIELD : 0)};
+    json_object_set_new(chat->fields, "messages", conversation.messages);
     struct content content = {IN_SYSTEM, conversation.turn.texts};
     bool is_read = (!system || content_read(&conversation, content, "system", system, failure)) &&
                    messages_read(&conversation, json_object_get(body, "messages"), failure);

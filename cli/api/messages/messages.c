@@ -11,28 +11,6 @@
 
 #define THREAD_NOT_FOUND "thread_not_found"
 
-static const struct field_name names[] = {
-    {"stop", "stop_sequences"},
-    {"response_format", "output_config.format"},
-    {"reasoning_effort", "output_config.effort"},
-    {"continue_final_message", "messages"},
-    {NULL, NULL},
-};
-
-/* A max_tokens of 0 only fills the prefix cache. A chat request cannot ask for that. */
-static bool chat_parse(struct api_request *parsed, json_t *chat, const troupe_info *info,
-                       struct failure *failure)
-{
-    bool has_no_output = field_is_integer(json_object_get(chat, "max_tokens"), 0, 0);
-    if (has_no_output)
-        json_object_set_new(chat, "max_tokens", alloc_check(json_integer(1)));
-    if (!api_request_parse(parsed, chat, info, failure))
-        return fail_renamed(&messages_api, failure);
-    parsed->options.has_no_output = has_no_output;
-    parsed->state = message_state_create(&parsed->request);
-    return true;
-}
-
 /* No thread is stored. Anthropic's SDKs answer this error by sending the whole conversation. */
 static bool thread_check(const json_t *thread, struct parse_context *context,
                          struct failure *failure)
@@ -51,10 +29,10 @@ static bool messages_parse(struct api_request *parsed, json_t *body, struct pars
         return false;
     if (!translation_is_charged(context, messages_body_translation_bytes(body)))
         return fail_quietly(failure);
-    json_t *chat = messages_body_translate(body, failure);
-    bool is_parsed = chat && chat_parse(parsed, chat, context->info, failure);
-    json_decref(chat);
-    return is_parsed;
+    if (!messages_body_parse(parsed, body, context->info, failure))
+        return false;
+    parsed->state = message_state_create(&parsed->request);
+    return true;
 }
 
 static const char *error_type(int status)
@@ -108,7 +86,7 @@ static void count_plan(struct json_writer *json, size_t tokens)
 
 const struct api messages_api = {
     .parse = messages_parse,
-    .names = names,
+    .names = messages_field_names,
     .begin = message_plan_begin,
     .delta = message_plan_delta,
     .end = message_plan_end,

@@ -1,17 +1,37 @@
 /* The table of a Messages request's fields.
- * Always: a field is applied, or is named in docs/messages.md as skipped, or is refused by name. */
+ * Always: a field is applied, or cannot change the result, or is refused by name. */
 #include "cli/api/messages/request.h"
+
+#include <float.h>
 
 #include "cli/api/fields.h"
 #include "cli/api/messages/conversation.h"
-#include "cli/api/translation.h"
+#include "cli/api/messages/messages.h"
+#include "cli/api/scalar_fields.h"
 #include "cli/base/alloc.h"
 
 enum {
     ENTRY_BYTES = 1536,   /* the JSON values that stand for one message, block or tool */
     MEDIUM_BUDGET = 4096, /* the fewest budget_tokens for this effort */
     HIGH_BUDGET = 16384,
+    MAX_TIMEOUT_MINUTES = 60,
 };
+
+const struct field_name messages_field_names[] = {
+    {"stop", "stop_sequences"},
+    {"response_format", "output_config.format"},
+    {"reasoning_effort", "output_config.effort"},
+    {"continue_final_message", "messages"},
+    {NULL, NULL},
+};
+
+/* A chat cannot ask for no output, so messages_body_parse applies a limit of 0. */
+static bool limit_translate(json_t *chat, const char *name, json_t *value, struct failure *failure)
+{
+    if (!field_is_integer(value, 0, DBL_MAX))
+        return fail_field(failure, name, "%s must be a whole number from 0", name);
+    return json_number_value(value) == 0 || field_copy(chat, name, value, failure);
+}
 
 static bool stops_translate(json_t *chat, const char *name, json_t *value, struct failure *failure)
 {
@@ -37,8 +57,6 @@ static bool format_translate(json_t *chat, const char *name, json_t *format,
 static bool output_config_translate(json_t *chat, const char *name, json_t *config,
                                     struct failure *failure)
 {
-    if (!json_is_object(config))
-        return fail_field(failure, name, "%s must be an object", name);
     json_t *effort = json_member(config, "effort");
     json_t *format = json_member(config, "format");
     if (effort)
@@ -66,25 +84,39 @@ static bool edits_check(json_t *chat, const char *name, json_t *management, stru
     return keys_check(management, KEYS("edits"), name, name, failure);
 }
 
-static bool hosted_refuse(json_t *chat, const char *name, json_t *value, struct failure *failure)
+static bool resumption_check(json_t *chat, const char *name, json_t *value, struct failure *failure)
 {
     (void)chat;
-    return (json_is_array(value) && json_array_size(value) == 0) ||
+    return text_is(json_object_get(value, "type"), "disabled") ||
            fail(failure, TROUPE_UNSUPPORTED,
-                "%s is not supported: the server runs no tools. Run them in the client", name);
+                "%s is not supported. To go on with a reply, send it as the last message", name);
 }
 
+static bool minutes_translate(json_t *chat, const char *name, json_t *value,
+                              struct failure *failure)
+{
+    if (!field_check_integer(name, value, 1, MAX_TIMEOUT_MINUTES, failure))
+        return false;
+    json_object_set_new(chat, "timeout", json_real(60 * json_number_value(value)));
+    return true;
+}
+
+#define NO_HOSTED_TOOLS "the server runs no tools. Run them in the client"
+
 static const struct translated_field fields[] = {
-    {"max_tokens", .translate = field_copy},
+    {"max_tokens", .translate = limit_translate},
     {"temperature", .translate = field_copy},
     {"top_p", .translate = field_copy},
     {"stream", .translate = field_copy},
     {"stop_sequences", .translate = stops_translate},
-    {"output_config", .translate = output_config_translate},
+    {"output_config", output_config_translate, TYPED(TYPE_OBJECT, "an object")},
     {"output_format", .translate = format_translate}, /* the older name of output_config.format */
     {"context_management", .translate = edits_check},
-    {"mcp_servers", .translate = hosted_refuse},
-    {"container", .translate = hosted_refuse},
+    {"server_timeout_minutes", .translate = minutes_translate},
+    {"resumption", .translate = resumption_check},
+    {"compaction", .refusal = "shorten the conversation in the client"},
+    {"mcp_servers", .refusal = NO_HOSTED_TOOLS},
+    {"container", .refusal = NO_HOSTED_TOOLS},
 
     /* These depend on each other, and are translated last. */
     {.name = "system"},
@@ -93,13 +125,10 @@ static const struct translated_field fields[] = {
     {.name = "tool_choice"},
     {.name = "thinking"},
 
-    /* These cannot change the result. */
-    {.name = "model"},
-    {.name = "metadata"},
+    /* These cannot change the result, nor can those that a chat skips. */
     {.name = "thread"},
     {.name = "cache_control"},
     {.name = "diagnostics"},
-    {.name = "service_tier"},
     {.name = "speed"},
     {.name = "inference_geo"},
     {.name = "billing_policy"},
@@ -108,14 +137,15 @@ static const struct translated_field fields[] = {
     {0},
 };
 
-static bool tools_and_messages_translate(json_t *chat, json_t *body, struct failure *failure)
+static bool tools_and_messages_translate(struct chat_body *chat, json_t *body,
+                                         struct failure *failure)
 {
     struct tool_set tools = tool_set_new();
     json_t *choice = json_member(body, "tool_choice");
     bool is_translated = tool_set_read(&tools, json_member(body, "tools"), failure) &&
                          conversation_translate(body, &tools, chat, failure) &&
-                         (!choice || tool_choice_translate(&tools, choice, chat, failure));
-    json_object_set_new(chat, "tools", tool_set_list(&tools));
+                         (!choice || tool_choice_translate(&tools, choice, chat->fields, failure));
+    json_object_set_new(chat->fields, "tools", tool_set_list(&tools));
     tool_set_free(&tools);
     return is_translated;
 }
@@ -144,21 +174,31 @@ static bool thinking_translate(json_t *chat, json_t *thinking, struct failure *f
         return fail_field(failure, "thinking",
                           "thinking must be an object whose type is \"enabled\", \"adaptive\" or "
                           "\"disabled\"");
-    return keys_check(thinking, KEYS("type", "budget_tokens", "display"), "thinking", "thinking",
-                      failure);
+    return keys_check(thinking, KEYS("type", "budget_tokens", "display", "block_binding"),
+                      "thinking", "thinking", failure);
 }
 
-json_t *messages_body_translate(json_t *body, struct failure *failure)
+static bool body_translate(struct chat_body *chat, json_t *body, struct failure *failure)
 {
-    json_t *chat = alloc_check(json_object());
     json_t *thinking = json_member(body, "thinking");
-    if (fields_translate(chat, body, fields, NULL, failure) &&
-        field_require(body, "messages", failure) &&
-        tools_and_messages_translate(chat, body, failure) &&
-        (!thinking || thinking_translate(chat, thinking, failure)))
-        return chat;
-    json_decref(chat);
-    return NULL;
+    return fields_translate(chat->fields, body, fields, messages_field_names, failure) &&
+           field_require(body, "messages", failure) &&
+           tools_and_messages_translate(chat, body, failure) &&
+           (!thinking || thinking_translate(chat->fields, thinking, failure));
+}
+
+bool messages_body_parse(struct api_request *parsed, json_t *body, const troupe_info *info,
+                         struct failure *failure)
+{
+    struct chat_body chat = chat_body_new();
+    bool is_parsed = body_translate(&chat, body, failure) &&
+                     chat_body_parse(&chat, &messages_api, info, parsed, failure);
+    chat_body_free(&chat);
+    if (is_parsed && field_is_integer(json_object_get(body, "max_tokens"), 0, 0))
+        api_request_drop_output(parsed);
+    if (is_parsed && json_member(body, "output_format"))
+        parsed->origins.form = "output_format";
+    return is_parsed;
 }
 
 /* Counts a list's elements, and those of the lists that are their `content`, down to `depth`. */

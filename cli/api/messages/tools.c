@@ -2,6 +2,7 @@
 #include "cli/api/messages/tools.h"
 
 #include "cli/api/fields.h"
+#include "cli/api/translation.h"
 #include "cli/base/buffer.h"
 #include "cli/base/json_reals.h"
 
@@ -40,7 +41,8 @@ static bool tool_check(json_t *tool, struct failure *failure)
                       KEYS("type", "name", "description", "input_schema", "input_examples",
                            "strict", "defer_loading", "cache_control", "eager_input_streaming",
                            "allowed_callers"),
-                      "tools", "the tool", failure);
+                      "tools", "the tool", failure) &&
+           tool_callers_check(tool, failure);
 }
 
 /* Templates have no place for input_examples, so those follow the description. May be NULL. */

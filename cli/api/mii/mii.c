@@ -57,9 +57,10 @@ static bool mii_parse(struct api_request *parsed, json_t *body, struct parse_con
 {
     (void)context;
     json_t *completion = alloc_check(json_pack("{sf sf}", "temperature", 1.0, "top_p", 0.9));
-    bool is_parsed =
-        field_require(body, "prompts", failure) && fields_translate(completion, body, failure) &&
-        (api_request_parse(parsed, completion, NULL, failure) || fail_renamed(&mii_api, failure));
+    bool is_parsed = field_require(body, "prompts", failure) &&
+                     fields_translate(completion, body, failure) &&
+                     (api_request_parse(parsed, completion, NULL, failure) ||
+                      fail_renamed(&mii_api, &parsed->origins, failure));
     json_decref(completion);
     return is_parsed;
 }

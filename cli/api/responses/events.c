@@ -277,10 +277,11 @@ void response_delta(struct reply_writer *writer)
 void response_end(struct reply_writer *writer)
 {
     struct response_state *state = state_of(writer);
-    bool is_cut = writer->finish.reason == TROUPE_FINISH_LENGTH;
+    bool wants_output = !writer->reply->options.has_no_output;
+    bool is_cut = wants_output && writer->finish.reason == TROUPE_FINISH_LENGTH;
     item_close(writer, is_cut);
     /* Agents ask again, without end, if a complete response has neither a message nor a call. */
-    if (!is_cut && !state->has_answer) {
+    if (wants_output && !is_cut && !state->has_answer) {
         item_open(writer, &message_form);
         item_close(writer, false);
     }

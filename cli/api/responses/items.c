@@ -8,8 +8,9 @@
 #include "cli/api/responses/tools.h"
 #include "cli/base/buffer.h"
 
-struct translation {
+struct item_reader {
     json_t *messages;
+    struct buffer *origins;
     json_t *call_ids;     /* a set: those of the calls so far */
     json_t *answered_ids; /* a set: those of all the outputs */
 
@@ -64,7 +65,7 @@ static json_t *text_take(struct buffer *text)
     return string;
 }
 
-static void assistant_close(struct translation *state)
+static void assistant_close(struct item_reader *state)
 {
     if (!state->is_open)
         return;
@@ -79,7 +80,7 @@ static void assistant_close(struct translation *state)
 }
 
 /* Returns the message, or NULL on failure. */
-static json_t *message_add(struct translation *state, const char *role, const json_t *item,
+static json_t *message_add(struct item_reader *state, const char *role, const json_t *item,
                            const char *key, struct failure *failure)
 {
     assistant_close(state);
@@ -91,7 +92,7 @@ static json_t *message_add(struct translation *state, const char *role, const js
     return message;
 }
 
-static bool message_read(struct translation *state, const json_t *item, struct failure *failure)
+static bool message_read(struct item_reader *state, const json_t *item, struct failure *failure)
 {
     const json_t *role = json_member(item, "role");
     if (json_member(item, "tool_calls"))
@@ -108,7 +109,7 @@ static bool message_read(struct translation *state, const json_t *item, struct f
 }
 
 /* A summary stands in for reasoning that the item lacks. encrypted_content is another server's. */
-static bool reasoning_read(struct translation *state, const json_t *item, struct failure *failure)
+static bool reasoning_read(struct item_reader *state, const json_t *item, struct failure *failure)
 {
     const json_t *content = json_member(item, "content");
     bool has_content = content && (!json_is_array(content) || json_array_size(content) > 0);
@@ -128,7 +129,7 @@ static const char *call_id_of(const json_t *item)
     return json_c_string(json_member(item, "call_id"));
 }
 
-static bool call_read(struct translation *state, const json_t *item, struct failure *failure)
+static bool call_read(struct item_reader *state, const json_t *item, struct failure *failure)
 {
     const char *id = call_id_of(item);
     json_t *arguments = json_member(item, "arguments");
@@ -149,7 +150,7 @@ static bool call_read(struct translation *state, const json_t *item, struct fail
     return true;
 }
 
-static bool output_read(struct translation *state, const json_t *item, struct failure *failure)
+static bool output_read(struct item_reader *state, const json_t *item, struct failure *failure)
 {
     const char *id = call_id_of(item);
     if (!id)
@@ -165,7 +166,7 @@ static bool output_read(struct translation *state, const json_t *item, struct fa
     return message;
 }
 
-static bool item_read(struct translation *state, const json_t *item, struct failure *failure)
+static bool item_read(struct item_reader *state, const json_t *item, struct failure *failure)
 {
     const json_t *type = json_member(item, "type");
     if (!json_is_object(item) || (type && !json_c_string(type)))
@@ -184,7 +185,7 @@ static bool item_read(struct translation *state, const json_t *item, struct fail
                      json_string_value(type));
 }
 
-static void answers_note(struct translation *state, const json_t *items)
+static void answers_note(struct item_reader *state, const json_t *items)
 {
     for (size_t i = 0; i < json_array_size(items); i++) {
         const json_t *item = json_array_get(items, i);
@@ -193,24 +194,36 @@ static void answers_note(struct translation *state, const json_t *items)
     }
 }
 
-static bool list_read(struct translation *state, const json_t *items, struct failure *failure)
+/* Counts the assistant's message that is being gathered too. */
+static size_t message_count(const struct item_reader *state)
+{
+    return json_array_size(state->messages) + state->is_open;
+}
+
+static bool list_read(struct item_reader *state, const json_t *items, bool is_input,
+                      struct failure *failure)
 {
     for (size_t i = 0; i < json_array_size(items); i++) {
+        size_t count = message_count(state);
         if (!item_read(state, json_array_get(items, i), failure))
             return fail_wrap(failure, "input[%zu]", i);
+        if (message_count(state) > count)
+            origin_add(state->origins, is_input ? "input[%zu]" : "stored item %zu", i);
     }
     return true;
 }
 
-bool items_translate(json_t *messages, const json_t *earlier, const json_t *input,
+bool items_translate(struct chat_body *chat, const json_t *earlier, const json_t *input,
                      struct failure *failure)
 {
-    struct translation state = {.messages = messages,
+    struct item_reader state = {.messages = json_object_get(chat->fields, "messages"),
+                                .origins = &chat->message_origins,
                                 .call_ids = alloc_check(json_object()),
                                 .answered_ids = alloc_check(json_object())};
     answers_note(&state, earlier);
     answers_note(&state, input);
-    bool is_read = list_read(&state, earlier, failure) && list_read(&state, input, failure);
+    bool is_read =
+        list_read(&state, earlier, false, failure) && list_read(&state, input, true, failure);
     assistant_close(&state);
     buffer_free(&state.text);
     buffer_free(&state.reasoning);

@@ -1,5 +1,5 @@
 /* Translates a request's fields to a chat's, and records those that the response repeats.
- * Always: a field is applied, or is documented as ignored, or is refused by name. */
+ * Always: a field is applied, or cannot change the result, or is refused by name. */
 #include "cli/api/responses/responses.h"
 
 #include <string.h>
@@ -37,8 +37,12 @@ static bool text_read(json_t *chat, const char *name, json_t *value, struct fail
 
 static bool reasoning_read(json_t *chat, const char *name, json_t *value, struct failure *failure)
 {
-    return keys_check(value, KEYS("effort", "summary", "generate_summary", "context"), name, name,
-                      failure) &&
+    const json_t *mode = json_member(value, "mode");
+    if (mode && !text_is(mode, "standard"))
+        return fail_field(failure, "reasoning.mode",
+                          "reasoning.mode is only supported as \"standard\". Use reasoning.effort");
+    return keys_check(value, KEYS("effort", "summary", "generate_summary", "context", "mode"), name,
+                      name, failure) &&
            renamed_copy(chat, "reasoning.effort", json_member(value, "effort"), failure);
 }
 
@@ -69,26 +73,18 @@ static bool metadata_check(json_t *chat, const char *name, json_t *value, struct
     return true;
 }
 
-enum {
-    STRING = 1 << JSON_STRING,
-    LIST = 1 << JSON_ARRAY,
-    OBJECT = 1 << JSON_OBJECT,
-    BOOLEAN = 1 << JSON_TRUE | 1 << JSON_FALSE,
-};
-
-#define TYPED(bits, words) .types = (bits), .types_text = (words)
-
 static const struct translated_field fields[] = {
-    {"input", TYPED(STRING | LIST, "a string, or a list of items")},
-    {"instructions", TYPED(STRING, "a string")},
-    {"previous_response_id", TYPED(STRING, "a string")},
-    {"store", TYPED(BOOLEAN, "true or false")},
-    {"tools", TYPED(LIST, "a list")},
+    {"input", TYPED(TYPE_STRING | TYPE_LIST, "a string, or a list of items")},
+    {"instructions", TYPED(TYPE_STRING, "a string")},
+    {"previous_response_id", TYPED(TYPE_STRING, "a string")},
+    {"store", TYPED(TYPE_BOOLEAN, "true or false")},
+    {"tools", TYPED(TYPE_LIST, "a list")},
     {.name = "tool_choice"},
-    {"text", text_read, TYPED(OBJECT, "an object")},
-    {"reasoning", reasoning_read, TYPED(OBJECT, "an object")},
-    {"include", include_check, TYPED(LIST, "a list")},
-    {"metadata", metadata_check, TYPED(OBJECT, "an object")},
+    {"prompt_cache_options", TYPED(TYPE_OBJECT, "an object")},
+    {"text", text_read, TYPED(TYPE_OBJECT, "an object")},
+    {"reasoning", reasoning_read, TYPED(TYPE_OBJECT, "an object")},
+    {"include", include_check, TYPED(TYPE_LIST, "a list")},
+    {"metadata", metadata_check, TYPED(TYPE_OBJECT, "an object")},
 
     {"background", .refusal = "a response is made while its client waits"},
     {"conversation", .refusal = "use previous_response_id, or send the whole conversation"},
@@ -104,38 +100,48 @@ static const struct translated_field fields[] = {
     {"top_p", .translate = field_copy},
     {"stop", .translate = field_copy},
 
-    {.name = "model"},
-    {.name = "truncation"},
-    {.name = "max_tool_calls"},
-    {.name = "stream_options"},
-    {.name = "user"},
-    {.name = "safety_identifier"},
-    {.name = "service_tier"},
-    {.name = "prompt_cache_key"},
-    {.name = "prompt_cache_options"},
-    {.name = "prompt_cache_retention"},
-    {.name = "client_metadata"},
-    {.name = "storage_routing"},
+    /* These cannot change the result, nor can those that a chat skips. */
+    {"image", TYPED(TYPE_OBJECT, "an object of options")},
     {.name = "access_programs"},
-    {.name = "image"},
-    {.name = "request_id"},
+    {.name = "background_options"},
+    {.name = "client_metadata"},
+    {.name = "max_tool_calls"},
+    {.name = "personality"},
+    {.name = "storage_routing"},
+    {.name = "stream_options"},
+    {.name = "truncation"},
     {0},
 };
 
+static void earlier_reasoning_drop(const json_t *messages)
+{
+    bool is_earlier = false;
+    for (size_t i = json_array_size(messages); i-- > 0;) {
+        json_t *message = json_array_get(messages, i);
+        is_earlier |= text_is(json_object_get(message, "role"), "user");
+        if (is_earlier)
+            json_object_del(message, "reasoning_content");
+    }
+}
+
 /* An earlier response's instructions are not carried over. */
-static bool conversation_translate(json_t *chat, struct record *record, json_t *body,
+static bool conversation_translate(struct chat_body *chat, struct record *record, json_t *body,
                                    struct parse_context *context, struct failure *failure)
 {
     json_t *messages = alloc_check(json_array());
-    json_object_set_new(chat, "messages", messages);
+    json_object_set_new(chat->fields, "messages", messages);
     json_t *instructions = json_member(body, "instructions");
-    if (json_string_length(instructions) > 0)
+    if (json_string_length(instructions) > 0) {
         json_array_append_new(
             messages, alloc_check(json_pack("{ss sO}", "role", "system", "content", instructions)));
+        origin_add(&chat->message_origins, "instructions");
+    }
     json_t *earlier = alloc_check(json_array());
     bool is_read = history_gather(earlier, record, body, context, failure) &&
-                   items_translate(messages, earlier, json_member(body, "input"), failure);
+                   items_translate(chat, earlier, json_member(body, "input"), failure);
     json_decref(earlier);
+    if (text_is(json_member(json_member(body, "reasoning"), "context"), "current_turn"))
+        earlier_reasoning_drop(messages);
     return is_read && (json_array_size(messages) > 0 ||
                        fail_field(failure, "input", "input must hold at least one message"));
 }
@@ -194,13 +200,12 @@ static void settings_record(struct record *record, const json_t *body,
 static bool request_translate(struct api_request *parsed, struct response_state *state,
                               json_t *body, struct parse_context *context, struct failure *failure)
 {
-    json_t *chat = alloc_check(json_object());
-    bool is_parsed = fields_translate(chat, body, fields, names, failure) &&
-                     conversation_translate(chat, state->record, body, context, failure) &&
-                     tools_translate(chat, &state->namespaced, body, failure) &&
-                     (api_request_parse(parsed, chat, context->info, failure) ||
-                      fail_renamed(&responses_api, failure));
-    json_decref(chat);
+    struct chat_body chat = chat_body_new();
+    bool is_parsed = fields_translate(chat.fields, body, fields, names, failure) &&
+                     conversation_translate(&chat, state->record, body, context, failure) &&
+                     tools_translate(chat.fields, &state->namespaced, body, failure) &&
+                     chat_body_parse(&chat, &responses_api, context->info, parsed, failure);
+    chat_body_free(&chat);
     return is_parsed;
 }
 
@@ -216,6 +221,8 @@ static bool responses_parse(struct api_request *parsed, json_t *body, struct par
         return false;
     }
     settings_record(record, body, &parsed->request);
+    if (json_is_true(json_member(json_member(body, "prompt_cache_options"), "prewarm")))
+        api_request_drop_output(parsed);
     state->key = context->key;
     state->store = json_is_false(json_member(body, "store")) ? NULL : context->store;
     if (!state->store)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "cli/api/fields.h"
+#include "cli/api/translation.h"
 
 #define SEPARATOR "__"
 #define fail_tool(failure, ...) fail_field(failure, "tools", __VA_ARGS__)
@@ -13,7 +14,7 @@ enum {
     MAX_NAMESPACE_BYTES = 128, /* it is copied into the name of each of its functions */
 };
 
-struct translation {
+struct tool_list {
     json_t *functions; /* in a chat's form */
     json_t *names;     /* whether each name so far is in a namespace */
     struct buffer *namespaced;
@@ -63,10 +64,11 @@ static bool function_check(json_t *tool, struct failure *failure)
     return keys_check(tool,
                       KEYS("type", "name", "description", "parameters", "strict", "output_schema",
                            "defer_loading", "allowed_callers", "async"),
-                      "tools", "the function", failure);
+                      "tools", "the function", failure) &&
+           tool_callers_check(tool, failure);
 }
 
-static bool function_read(struct translation *state, json_t *tool, const char *space,
+static bool function_read(struct tool_list *state, json_t *tool, const char *space,
                           struct failure *failure)
 {
     const char *type = name_read(tool, "type");
@@ -95,7 +97,7 @@ static bool function_read(struct translation *state, json_t *tool, const char *s
     return true;
 }
 
-static bool namespace_read(struct translation *state, json_t *tool, struct failure *failure)
+static bool namespace_read(struct tool_list *state, json_t *tool, struct failure *failure)
 {
     const char *space = name_read(tool, "name");
     const json_t *functions = json_member(tool, "tools");
@@ -119,7 +121,7 @@ static bool is_offline_search(const json_t *tool)
            json_is_false(json_member(tool, "external_web_access"));
 }
 
-static bool list_read(struct translation *state, json_t *shown, const json_t *tools,
+static bool list_read(struct tool_list *state, json_t *shown, const json_t *tools,
                       struct failure *failure)
 {
     for (size_t i = 0; i < json_array_size(tools); i++) {
@@ -154,11 +156,15 @@ static json_t *chosen_function(const json_t *choice, struct failure *failure)
 static bool allowed_read(json_t *chat, const json_t *choice, struct failure *failure)
 {
     const json_t *tools = json_member(choice, "tools");
+    json_t *mode = json_member(choice, "mode");
+    if (!json_is_array(tools) || !(text_is(mode, "auto") || text_is(mode, "required")))
+        return fail_field(failure, "tool_choice",
+                          "tool_choice must hold a list of \"tools\", and a \"mode\" that is "
+                          "\"auto\" or \"required\"");
     json_t *functions = alloc_check(json_array());
-    json_object_set_new(
-        chat, "tool_choice",
-        alloc_check(json_pack("{ss s{sO* so}}", "type", "allowed_tools", "allowed_tools", "mode",
-                              json_member(choice, "mode"), "tools", functions)));
+    json_object_set_new(chat, "tool_choice",
+                        alloc_check(json_pack("{ss s{sO so}}", "type", "allowed_tools",
+                                              "allowed_tools", "mode", mode, "tools", functions)));
     for (size_t i = 0; i < json_array_size(tools); i++) {
         json_t *function = chosen_function(json_array_get(tools, i), failure);
         if (!function)
@@ -183,7 +189,7 @@ static bool choice_read(json_t *chat, json_t *choice, struct failure *failure)
 
 bool tools_translate(json_t *chat, struct buffer *namespaced, json_t *body, struct failure *failure)
 {
-    struct translation state = {alloc_check(json_array()), alloc_check(json_object()), namespaced};
+    struct tool_list state = {alloc_check(json_array()), alloc_check(json_object()), namespaced};
     json_t *shown = alloc_check(json_array());
     bool is_read = list_read(&state, shown, json_member(body, "tools"), failure);
     json_object_set_new(body, "tools", shown);
