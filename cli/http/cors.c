@@ -4,6 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
+#define JSON_TYPE "application/json"
 #define PREFLIGHT_MAX_AGE_S "600"
 
 /* A browser sends an origin with no path, and without its scheme's default port. */
@@ -84,12 +85,23 @@ bool cors_is_preflight(const struct http_request *request)
            http_header(request, "Access-Control-Request-Method");
 }
 
+/* A browser sends Sec-Fetch-Site only to HTTPS and to loopback, and "same-site" covers the host's
+ * other ports. So any POST that a page could have sent without a preflight counts too. */
+static bool may_be_foreign(const struct http_request *request)
+{
+    if (http_header_is(request, "Sec-Fetch-Site", "cross-site"))
+        return true;
+    const char *type = http_header(request, "Content-Type");
+    bool is_json = type && strncasecmp(type, JSON_TYPE, strlen(JSON_TYPE)) == 0;
+    return request->method == HTTP_POST && !is_json && http_header(request, "Origin") &&
+           !http_header_is(request, "Sec-Fetch-Site", "same-origin");
+}
+
 bool cors_forbids(const struct cors *cors, const struct http_request *request)
 {
     if (cors_is_preflight(request))
         return !allowed_origin(cors, request);
-    if (request->method == HTTP_GET || request->method == HTTP_HEAD ||
-        !http_header_is(request, "Sec-Fetch-Site", "cross-site"))
+    if (request->method == HTTP_GET || request->method == HTTP_HEAD || !may_be_foreign(request))
         return false;
     /* A browser adds a saved password by itself, even to a form, which needs no preflight. */
     return !allowed_origin(cors, request) || http_credentials(request, "Basic");

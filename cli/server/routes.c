@@ -129,9 +129,9 @@ static void unrouted_refuse(struct connection *c)
     if (methods)
         connection_refuse(c, HTTP_BAD_METHOD, "method_not_allowed", "this route takes %s", methods);
     else
-        connection_refuse(
-            c, HTTP_NOT_FOUND, "not_found",
-            "there is no such route. OpenAI's clients need a base URL that ends in /v1");
+        connection_refuse(c, HTTP_NOT_FOUND, "not_found",
+                          "there is no such route. OpenAI's clients need a base URL that ends in "
+                          "/v1, and Anthropic's need one that does not");
 }
 
 void routes_check_headers(struct connection *c)

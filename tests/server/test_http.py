@@ -14,6 +14,7 @@ from tests.server.conftest import TEMPLATE
 
 BRIEF = {"prompt": "a", "max_tokens": 1}
 KEY = {"Authorization": "Bearer right"}
+SAVED = {"Authorization": "Basic " + base64.b64encode(b"anyone:right").decode()}
 APP = "https://app.example.com"
 LOCAL = "http://localhost:3000"
 ALLOW_ORIGIN = "Access-Control-Allow-Origin"
@@ -173,10 +174,22 @@ def test_any_other_page_is_refused(server):
 
 
 def test_an_allowed_page_cannot_use_the_browsers_saved_password(server):
-    saved = {"Authorization": "Basic " + base64.b64encode(b"anyone:right").decode()}
-    assert server.ask(COMPLETIONS, BRIEF, page(APP) | saved).error(403)["code"] == "cross_site"
-    assert server.ask(COMPLETIONS, BRIEF, {"Sec-Fetch-Site": "same-origin"} | saved).status == 200
-    assert server.ask("/", None, {"Sec-Fetch-Site": "cross-site"} | saved).status == 200
+    assert server.ask(COMPLETIONS, BRIEF, page(APP) | SAVED).error(403)["code"] == "cross_site"
+    assert server.ask(COMPLETIONS, BRIEF, {"Sec-Fetch-Site": "same-origin"} | SAVED).status == 200
+    assert server.ask("/", None, {"Sec-Fetch-Site": "cross-site"} | SAVED).status == 200
+
+
+@pytest.mark.parametrize("site", [{}, {"Sec-Fetch-Site": "same-site"}], ids=["plain HTTP", "port"])
+def test_a_form_is_refused_where_the_browser_does_not_call_it_cross_site(server, site):
+    def status(origin, content_type, key=KEY):
+        headers = site | key | {"Origin": origin, "Content-Type": content_type}
+        return server.ask(COMPLETIONS, BRIEF, headers).status
+
+    other = "http://other.test"
+    assert status(other, "text/plain; application/json") == status(APP, "text/plain", SAVED) == 403
+    # The chat page sends JSON, which another page can do only after a preflight.
+    assert status(other, "application/json; charset=utf-8", SAVED) == 200
+    assert status(APP, "text/plain") == 200
 
 
 @pytest.mark.parametrize("flags", [[], ["--allowed-origins", "[]"]])
