@@ -100,9 +100,11 @@ class Conversation:
         return [block | self.draw.choice([{}, CACHED]) for block in blocks]
 
     def turn_add(self, role, blocks):
+        """Gives the index of the block that opens the turn's last message."""
         cut = self.draw.randrange(len(blocks))
         for part in filter(None, (blocks[:cut], blocks[cut:])):
             self.body["messages"].append(said(role, self.content(part)))
+        return cut
 
     def user_add(self, ids):
         outputs = {id: self.texts(0) for id in ids}
@@ -120,10 +122,15 @@ class Conversation:
         thoughts, texts = self.texts(0), self.texts(0 if ids else 1)
         thinking = [{"type": "thinking", "thinking": each, "signature": "s"} for each in thoughts]
         blocks = self.interleave(thinking, blocks_make(texts), [use(*each) for each in calls])
-        self.turn_add("assistant", blocks)
+        cut = self.turn_add("assistant", blocks)
+        joined = {"text": "", "thinking": ""}
+        for index, block in enumerate(blocks):
+            if (kind := block["type"]) in joined:
+                is_apart = joined[kind] and (index == cut or blocks[index - 1]["type"] == kind)
+                joined[kind] += ("\n" if is_apart else "") + block[kind]
         more = {"tool_calls": [chat_call(*each) for each in calls]}
-        more |= {"reasoning_content": "\n".join(thoughts)}
-        self.chat["messages"].append(said("assistant", "\n".join(texts), **more))
+        more |= {"reasoning_content": joined["thinking"]}
+        self.chat["messages"].append(said("assistant", joined["text"], **more))
         return ids
 
     def interleave(self, *lists):

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import pytest
 
 from tests.server import scripted
-from tests.server.client import CHAT
-from tests.server.messages_client import assistant, message_of, prompt_tokens, user
+from tests.server.client import CHAT, HELLO
+from tests.server.messages_client import assistant, count_of, message_of, prompt_tokens, user
 from tests.server.responses import respond, text_of
 
 SYSTEM = "Be brief."
@@ -136,6 +136,23 @@ def test_a_model_whose_text_depends_on_every_token_of_the_prompt(serve, tmp_path
 )
 def test_reasoning_text_and_calls(serve_script, script, expected):
     assert the_reply(serve_script({"": script}), "sunny")[:3] == expected
+
+
+def test_a_reply_with_text_around_a_call_makes_the_same_next_prompt(serve_script):
+    server = serve_script({"": "Before." + scripted.call("weather", city="Bern") + "After."})
+    chat = {"tools": [{"type": "function", "function": TOOL | {"parameters": SCHEMA}}]}
+    reply = server.get(CHAT, chat | {"messages": HELLO})["choices"][0]["message"]
+    count = server.get("/tokenize", chat | {"messages": [*HELLO, reply, *HELLO]})["count"]
+
+    tools = [{"type": "function", "parameters": SCHEMA, **TOOL}]
+    first = respond(server, HELLO, tools=tools)
+    second = respond(server, HELLO, tools=tools, previous_response_id=first["id"])
+    assert second["usage"]["input_tokens"] == count
+
+    body = {"tools": [TOOL | {"input_schema": SCHEMA}]}
+    blocks = message_of(server, body | {"messages": HELLO})["content"]
+    assert [block["type"] for block in blocks] == ["text", "tool_use", "text"]
+    assert count_of(server, body | {"messages": [*HELLO, assistant(*blocks), *HELLO]}) == count
 
 
 @pytest.mark.parametrize(

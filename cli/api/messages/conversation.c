@@ -28,7 +28,7 @@ struct turn {
     enum place role;
     size_t index; /* of its first message, or SYSTEM_FIELD */
     bool has_results;
-    json_t *texts; /* text parts, which the chat request joins */
+    struct buffer text;
     json_t *calls;
     struct buffer reasoning;
 };
@@ -41,30 +41,30 @@ struct conversation {
     size_t index; /* of the message that is being read */
 };
 
-/* What is being read, and the list that its text goes to. */
+/* What is being read, and where its text goes. */
 struct content {
     enum place place;
-    json_t *texts;
+    struct buffer *text;
+    bool resumes; /* the block goes on with text or thinking that another block interrupted */
 };
 
 /* ---- Turns ---- */
 
 static struct turn turn_new(enum place role, size_t index)
 {
-    return (struct turn){role, index, .texts = alloc_check(json_array()),
-                         .calls = alloc_check(json_array())};
+    return (struct turn){role, index, .calls = alloc_check(json_array())};
 }
 
 static void turn_free(struct turn *turn)
 {
-    json_decref(turn->texts);
+    buffer_free(&turn->text);
     json_decref(turn->calls);
     buffer_free(&turn->reasoning);
 }
 
 static bool turn_is_empty(const struct turn *turn)
 {
-    return !json_array_size(turn->texts) && !json_array_size(turn->calls) && !turn->reasoning.size;
+    return !turn->text.size && !json_array_size(turn->calls) && !turn->reasoning.size;
 }
 
 static void message_add(struct conversation *conversation, size_t index, json_t *message)
@@ -84,7 +84,8 @@ static void turn_write(struct conversation *conversation)
                                                : "assistant";
     const struct buffer *thought = &turn->reasoning;
     json_t *message =
-        json_pack("{ss sO so* sO*}", "role", role, "content", turn->texts, "reasoning_content",
+        json_pack("{ss so so* sO*}", "role", role, "content",
+                  json_string_lossy(turn->text.bytes, turn->text.size), "reasoning_content",
                   thought->size ? json_string_lossy(thought->bytes, thought->size) : NULL,
                   "tool_calls", json_array_size(turn->calls) ? turn->calls : NULL);
     message_add(conversation, turn->index, message);
@@ -108,13 +109,11 @@ typedef bool block_reader(struct conversation *conversation, struct content cont
 static bool content_read(struct conversation *conversation, struct content content,
                          const char *name, json_t *value, struct failure *failure);
 
-/* Releases `text`. */
-static void text_add(json_t *texts, json_t *text)
+static void text_add(struct content content, const char *bytes, size_t size)
 {
-    if (json_string_length(text))
-        json_array_append_new(texts,
-                              alloc_check(json_pack("{ss sO}", "type", "text", "text", text)));
-    json_decref(text);
+    if (content.text->size && size && !content.resumes)
+        buffer_append_text(content.text, "\n");
+    buffer_append(content.text, bytes, size);
 }
 
 static bool text_read(struct conversation *conversation, struct content content, json_t *block,
@@ -129,21 +128,18 @@ static bool text_read(struct conversation *conversation, struct content content,
                       strncmp(bytes, BILLING_PREFIX, strlen(BILLING_PREFIX)) == 0 &&
                       !memchr(bytes, '\n', json_string_length(text) - 1);
     if (!is_billing)
-        text_add(content.texts, json_incref(text));
+        text_add(content, bytes, json_string_length(text));
     return true;
 }
 
 static bool thinking_read(struct conversation *conversation, struct content content, json_t *block,
                           struct failure *failure)
 {
-    (void)content;
-    struct buffer *reasoning = &conversation->turn.reasoning;
+    content.text = &conversation->turn.reasoning;
     const json_t *text = json_object_get(block, "thinking");
     if (!json_is_string(text))
         return fail_field(failure, "messages", "thinking must be a string");
-    if (reasoning->size && json_string_length(text))
-        buffer_append_text(reasoning, "\n");
-    buffer_append(reasoning, json_string_value(text), json_string_length(text));
+    text_add(content, json_string_value(text), json_string_length(text));
     return true;
 }
 
@@ -178,15 +174,18 @@ static bool tool_result_read(struct conversation *conversation, struct content c
                     KEYS("type", "tool_use_id", "content", "is_error", "status", "cache_control"),
                     "messages", "the tool_result", failure))
         return false;
-    content = (struct content){IN_RESULT, alloc_check(json_array())};
-    json_t *message =
-        json_pack("{ss sO so}", "role", "tool", "tool_call_id", id, "content", content.texts);
-    message_add(conversation, conversation->index, message);
-    conversation->turn.has_results = true;
+    struct buffer text = {0};
+    content = (struct content){IN_RESULT, .text = &text};
     if (json_is_true(is_error) || text_is(json_object_get(block, "status"), "failed"))
-        text_add(content.texts, alloc_check(json_string("Error:")));
+        buffer_append_text(&text, "Error:");
     json_t *value = json_member(block, "content");
-    return !value || content_read(conversation, content, "content", value, failure);
+    bool is_read = !value || content_read(conversation, content, "content", value, failure);
+    message_add(conversation, conversation->index,
+                json_pack("{ss sO so}", "role", "tool", "tool_call_id", id, "content",
+                          json_string_lossy(text.bytes, text.size)));
+    conversation->turn.has_results = true;
+    buffer_free(&text);
+    return is_read;
 }
 
 static bool tool_reference_read(struct conversation *conversation, struct content content,
@@ -196,7 +195,8 @@ static bool tool_reference_read(struct conversation *conversation, struct conten
     if (!name)
         return fail_field(failure, "messages", "a tool_reference must have a tool_name");
     tool_set_load(conversation->tools, name);
-    text_add(content.texts, alloc_check(json_sprintf("The tool %s is loaded.", name)));
+    SCOPED char *notice = alloc_format("The tool %s is loaded.", name);
+    text_add(content, notice, strlen(notice));
     return true;
 }
 
@@ -250,11 +250,15 @@ static bool content_read(struct conversation *conversation, struct content conte
                          const char *name, json_t *value, struct failure *failure)
 {
     if (json_is_string(value))
-        text_add(content.texts, json_incref(value));
+        text_add(content, json_string_value(value), json_string_length(value));
     else if (!json_is_array(value))
         return fail_field(failure, "messages", "%s must be a string, or a list of blocks", name);
     for (size_t i = 0; i < json_array_size(value); i++) {
-        if (!block_read(conversation, content, json_array_get(value, i), failure))
+        json_t *block = json_array_get(value, i);
+        content.resumes = content.place == IN_ASSISTANT && i > 0 &&
+                          !json_equal(json_object_get(block, "type"),
+                                      json_object_get(json_array_get(value, i - 1), "type"));
+        if (!block_read(conversation, content, block, failure))
             return fail_wrap(failure, "%s[%zu]", name, i);
     }
     return true;
@@ -275,14 +279,16 @@ static bool system_message_read(struct conversation *conversation, json_t *messa
         json_object_set(conversation->chat->fields, "reasoning_effort",
                         json_member(config, "effort"));
     json_t *value = json_member(message, "content");
-    struct content content = {IN_SYSTEM, alloc_check(json_array())};
+    struct buffer text = {0};
+    struct content content = {IN_SYSTEM, .text = &text};
     bool is_read = !value || content_read(conversation, content, "content", value, failure);
     bool is_cleared = is_past && text_is(json_object_get(message, "clear_at"), "next_user_message");
-    if (json_array_size(content.texts) && !is_cleared) {
+    if (text.size && !is_cleared) {
         turn_enter(conversation, IN_SYSTEM);
-        json_array_extend(conversation->turn.texts, content.texts);
+        content.text = &conversation->turn.text;
+        text_add(content, text.bytes, text.size);
     }
-    json_decref(content.texts);
+    buffer_free(&text);
     return is_read;
 }
 
@@ -299,8 +305,8 @@ static bool message_read(struct conversation *conversation, json_t *message, boo
     turn_enter(conversation, place);
     return keys_check(message, KEYS("role", "content", "cache_control"), "messages", "the message",
                       failure) &&
-           content_read(conversation, (struct content){place, conversation->turn.texts}, "content",
-                        json_object_get(message, "content"), failure);
+           content_read(conversation, (struct content){place, .text = &conversation->turn.text},
+                        "content", json_object_get(message, "content"), failure);
 }
 
 static bool messages_read(struct conversation *conversation, const json_t *messages,
@@ -339,7 +345,7 @@ bool conversation_translate(json_t *body, struct tool_set *tools, struct chat_bo
     struct conversation conversation = {chat, alloc_check(json_array()), tools,
                                         .turn = turn_new(IN_SYSTEM, system ? SYSTEM_FIELD : 0)};
     json_object_set_new(chat->fields, "messages", conversation.messages);
-    struct content content = {IN_SYSTEM, conversation.turn.texts};
+    struct content content = {IN_SYSTEM, .text = &conversation.turn.text};
     bool is_read = (!system || content_read(&conversation, content, "system", system, failure)) &&
                    messages_read(&conversation, json_object_get(body, "messages"), failure);
     if (is_read)
