@@ -8,7 +8,7 @@
 #include "cli/base/spelling.h"
 
 enum {
-    UNCHARGED_BYTES = 256 << 10, /* too little to be worth parsing the body again */
+    UNCHARGED_BYTES = 64 << 10, /* too little to be worth parsing the body again */
 };
 
 static const char *const extensions[] = {
