@@ -328,6 +328,8 @@ Test(schema, a_dialect_applies_at_every_depth)
     dialect = (struct json_dialect){.quote = QUOTE};
     expect(schema, TEXTS("{b:{k-1:[" QUOTE "'\\\n" QUOTE "]},ab:1,a:" QUOTE "`x" QUOTE "}"),
            TEXTS("{'...", "{a:true,b:'...", "{a:true,a:...", "{b:" QUOTE QUOTE QUOTE "..."));
+    expect("{'const': {'a:b': 1, 'c': 2}}", TEXTS("{'a:b':1,c:2}", "{c:2," QUOTE "a:b" QUOTE ":1}"),
+           TEXTS("{'a:b':1,'...", "{'a:b':1,<..."));
 }
 
 static void regex_expect(const char *regex, const char *const *good, const char *const *bad)

@@ -102,20 +102,23 @@ static uint32_t member_guard(const struct object *o, uint32_t index, uint32_t *r
 }
 
 /* That the member must follow another leaves no dead end after a comma, since the other can then
- * appear itself. */
+ * appear itself. Keys share their opening quote, which keeps states small, unless some are bare:
+ * then the quote may come only if a key that needs it is left. */
 static void member_add(const struct object *o, uint32_t index)
 {
     const struct member *member = &o->members[index];
     struct lane lane = o->lanes[member->is_required];
     struct quotings quotings = name_quotings(o->rules, member->name);
     uint32_t named = builder_node(o->builder);
+    bool shares_quote = !o->rules->dialect.quote;
     for (size_t i = 0; i < quotings.count; i++) {
-        uint32_t node = quoting_then_start(o->builder, quotings.list[i], lane.key);
+        struct quoting quoting = quotings.list[i];
+        uint32_t node = shares_quote ? quoting_then_start(o->builder, quoting, lane.key) : lane.key;
         node = then_test(o, node, EDGE_UNLESS_FLAG, index, o->guards[index]);
         if (member->previous)
             node = builder_then(o->builder, node, EDGE_IF_FLAG, member->previous - 1);
-        quoting_rest_add(o->builder, quotings.list[i], node, named, member->name,
-                         strlen(member->name));
+        node = shares_quote ? node : quoting_then_start(o->builder, quoting, node);
+        quoting_rest_add(o->builder, quoting, node, named, member->name, strlen(member->name));
     }
     value_add(o, builder_then(o->builder, named, EDGE_SET_FLAG, index), member->rule,
               member->is_required ? o->valued : o->counted);
