@@ -225,7 +225,7 @@ Test(conversation, a_huge_bound_in_a_tool_changes_no_other_number)
     asked.tools_json =
         "[{\"name\": \"f\", \"maximum\" : 18446744073709551615, \"minimum\": 3,"
         " \"const\": 9007199254740993, \"x\": \"\\\"maximum\\\": 18446744073709551615\"}]";
-    expect(ASK, "[{'name': 'f', 'maximum': 1.844674407370955e+19, 'minimum': 3, 'const': "
+    expect(ASK, "[{'name': 'f', 'maximum': 1.8446744073709552e+19, 'minimum': 3, 'const': "
                 "9007199254740993, 'x': '\\'maximum\\': 18446744073709551615'}][user]u");
     asked.tools_json = "[{\"name\": \"f\", \"default\": 18446744073709551615}]";
     expect(ASK, "[{'name': 'f', 'default': 1.8446744073709552e+19}][user]u");

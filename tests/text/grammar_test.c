@@ -151,6 +151,25 @@ Test(grammar, decimals_keep_to_their_bounds)
                   TEXTS("9007199254740993"), TEXTS("9007199254740992"));
 }
 
+Test(grammar, a_bound_beyond_64_bits_lets_nothing_outside_it_through)
+{
+    const char *const schemas[] = {
+        "{'type': 'integer', 'maximum': 18446744073709551615}",
+        "{'type': 'number', 'maximum': 18446744073709551615}",
+        "{'type': 'integer', 'not': {'minimum': 18446744073709551615}}",
+        "{'type': 'number', 'not': {'exclusiveMinimum': 18446744073709551615}}",
+    };
+    for (size_t i = 0; i < COUNT_OF(schemas); i++)
+        expect_schema(schemas[i], TEXTS("18446744073709549568"), TEXTS("18446744073709551616"));
+    expect_schema("{'minimum': -9223372036854775808, 'maximum': 9223372036854775807}",
+                  TEXTS("-9223372036854775808", "9223372036854775807"),
+                  TEXTS("-9223372036854775809", "9223372036854775808"));
+    expect_schema("{'maximum': -9223372036854775809}", TEXTS("-1e19"),
+                  TEXTS("-9223372036854775808"));
+    expect_schema("{'not': {'minimum': 9223372036854775808}, 'type': 'integer'}", TEXTS("1"),
+                  TEXTS("9223372036854775808"));
+}
+
 Test(grammar, a_number_loses_no_digit_and_no_exponent)
 {
     expect_schema("{'type': 'integer'}", TEXTS("9223372036854775807", "-18446744073709551616"),

@@ -6,7 +6,6 @@
 #include "runtime/allocator.h"
 #include "runtime/json_text.h"
 #include "runtime/utf8.h"
-#include "text/reply/schema_bounds.h"
 
 enum {
     PARSE_FLAGS = JSON_DECODE_ANY | JSON_ALLOW_NUL,
@@ -25,18 +24,13 @@ bool request_text_check(const char *text, size_t size, const char *field, struct
 static json_t *repaired_parse(const char *text, const char *field, json_error_t *syntax,
                               bool *is_out_of_memory)
 {
-    struct buffer bounded = {.allocator = &allocator_system};
-    struct buffer repaired = bounded;
-    if (strcmp(field, "tools_json") == 0 || strcmp(field, "json_schema") == 0)
-        schema_bounds_rewrite(text, &bounded);
-    text = bounded.size ? bounded.bytes : text;
+    struct buffer repaired = {.allocator = &allocator_system};
     json_text_repair(&repaired, text, strlen(text),
                      strcmp(field, "messages_json") == 0 ? JSON_HUGE_AS_STRING : JSON_HUGE_AS_REAL);
-    *is_out_of_memory = bounded.failed || repaired.failed;
+    *is_out_of_memory = repaired.failed;
     json_t *value = *is_out_of_memory
                         ? NULL
                         : json_text_parse(repaired.bytes, repaired.size, PARSE_FLAGS, syntax);
-    buffer_free(&bounded);
     buffer_free(&repaired);
     return value;
 }

@@ -10,11 +10,20 @@
 /* Enough digits for any bound. */
 #define RELAXED_NUMBER "-?(0|[1-9]\\d{0,399})(\\.\\d{1,400})?([eE][+-]?\\d{1,5})?"
 
-/* The nearest value to a bound that is inside it, on the side of `toward`. An integer bound beyond
- * 64 bits may have been rounded outward when it was parsed. */
-static long double bound_inside(long double bound, bool is_excluded, double toward, bool is_integer)
+/* An integer beyond 64 bits was parsed as a double, and may have been rounded outward. That is
+ * assumed of a bound on an integer, and of a power of two, which is what 2^64 - 1 becomes. */
+static bool may_be_rounded(long double bound, double toward, bool is_integer)
 {
-    bool is_rounded = is_integer && fabsl(bound) >= 0x1p63L && bound != INT64_MIN;
+    if (fabsl(bound) < 0x1p63L || (bound == INT64_MIN && toward > 0))
+        return false;
+    return is_integer || fabsl(frexpl(bound, &(int){0})) == 0.5L;
+}
+
+/* The nearest value to a bound that is inside it, on the side of `toward`. */
+static long double bound_inside(const struct compiler *c, long double bound, bool is_excluded,
+                                double toward, bool is_integer)
+{
+    bool is_rounded = c->is_exact && may_be_rounded(bound, toward, is_integer);
     if (isinf(bound) || !(is_excluded || is_rounded))
         return bound;
     return is_integer && !is_rounded ? nextafterl(bound, toward) : nextafter((double)bound, toward);
@@ -23,8 +32,8 @@ static long double bound_inside(long double bound, bool is_excluded, double towa
 static void range_add(struct compiler *c, uint32_t from, struct range range,
                       struct number_form form)
 {
-    form.min = bound_inside(range.min, range.excludes_min, INFINITY, form.is_integer);
-    form.max = bound_inside(range.max, range.excludes_max, -INFINITY, form.is_integer);
+    form.min = bound_inside(c, range.min, range.excludes_min, INFINITY, form.is_integer);
+    form.max = bound_inside(c, range.max, range.excludes_max, -INFINITY, form.is_integer);
     builder_call(c->builder, from, GRAMMAR_END, number_rule(c->builder, form));
 }
 
