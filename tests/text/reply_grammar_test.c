@@ -269,7 +269,8 @@ Test(reply_grammar, only_a_strict_tool_can_fail_a_request)
     for (size_t i = 0; i < COUNT_OF(strict); i++) {
         cr_assert_not(test_codec_prepare(&test_codec, (troupe_request){.tools_json = strict[i]}));
         cr_expect_str_eq(test_codec.error.field, "tools_json");
-        cr_expect(strstr(test_codec.error.message, "tools[1]"), "%s", test_codec.error.message);
+        cr_expect(strncmp(test_codec.error.message, "tools[1]: ", 10) == 0, "%s",
+                  test_codec.error.message);
     }
     const char *const others[] = {TOOL(false, UNENFORCEABLE), TOOL(false, UNSATISFIABLE),
                                   TOOL(false, "3")};

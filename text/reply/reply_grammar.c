@@ -258,7 +258,10 @@ static const struct grammar *constraints_compile(const struct reply_constraints 
     builder_free(&w.builder);
     call_grammar_free(&w.calls);
     if (!grammar && error->status != TROUPE_NO_MEMORY) {
-        error_prepend(error, strcmp(w.field, "regex") ? "the output's schema" : "regex");
+        if (strcmp(w.field, "regex") == 0)
+            error_prepend(error, "regex");
+        else if (strcmp(w.field, "tools_json") != 0)
+            error_prepend(error, "the output's schema");
         error->field = w.field;
     }
     return grammar;
