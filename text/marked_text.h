@@ -2,6 +2,8 @@
  * control token, but a spelling that includes even one of the caller's bytes is ordinary text. */
 #pragma once
 
+#include <string.h>
+
 #include "runtime/buffer.h"
 
 struct marked_text {
@@ -32,4 +34,24 @@ static inline void marked_text_copy(struct marked_text *out, const struct marked
 {
     buffer_append(&out->text, marked->text.bytes + start, end - start);
     buffer_append(&out->from_caller, marked->from_caller.bytes + start, end - start);
+}
+
+static inline void marked_text_append(struct marked_text *out, const char *bytes, size_t size,
+                                      bool is_callers)
+{
+    buffer_append(&out->text, bytes, size);
+    char *marks = buffer_extend(&out->from_caller, size);
+    if (marks)
+        memset(marks, is_callers, size);
+}
+
+/* Appends text that is not the caller's, and so may spell control tokens. */
+static inline void marked_text_append_markup(struct marked_text *out, const char *markup)
+{
+    marked_text_append(out, markup, strlen(markup), false);
+}
+
+static inline bool marked_text_has_failed(const struct marked_text *marked)
+{
+    return marked->text.failed || marked->from_caller.failed;
 }

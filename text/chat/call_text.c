@@ -21,18 +21,6 @@ static bool marker_find(const struct marked_text *prompt, const char *marker, si
     return false;
 }
 
-static void content_copy(struct marked_text *out, const json_t *message, const char *gap)
-{
-    const json_t *content = json_object_get(message, "content");
-    size_t size = json_string_length(content);
-    buffer_append(&out->text, json_string_value(content), size);
-    buffer_append(&out->text, gap, strlen(gap));
-    size += strlen(gap);
-    char *marks = buffer_extend(&out->from_caller, size);
-    if (marks)
-        memset(marks, true, size);
-}
-
 bool call_text_restore(const json_t *messages, const struct call_format *format,
                        struct marked_text *prompt, struct buffer *omitted, struct error *error)
 {
@@ -50,7 +38,9 @@ bool call_text_restore(const json_t *messages, const struct call_format *format,
             continue;
         }
         marked_text_copy(&restored, prompt, copied_size, offset);
-        content_copy(&restored, json_array_get(messages, parts[i].index), call_format_gap(format));
+        const json_t *text = json_object_get(json_array_get(messages, parts[i].index), "content");
+        marked_text_append(&restored, json_string_value(text), json_string_length(text), true);
+        marked_text_append_markup(&restored, call_format_gap(format));
         copied_size = offset;
     }
     if (left_count == count)
@@ -59,5 +49,5 @@ bool call_text_restore(const json_t *messages, const struct call_format *format,
     buffer_truncate(omitted, left_count * sizeof *parts);
     marked_text_free(prompt);
     *prompt = restored;
-    return !(restored.text.failed || restored.from_caller.failed) || error_no_memory(error);
+    return !marked_text_has_failed(prompt) || error_no_memory(error);
 }

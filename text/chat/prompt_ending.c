@@ -3,15 +3,15 @@
 
 #include "runtime/integer.h"
 #include "text/chat/message_edit.h"
+#include "text/reply/calls/cursor.h"
 
-#define SPACE " \t\r\n"
 #define FIELD "continue_final_message"
 /* The space that is put after it shows whether the template trims the message. */
 #define TAG "ZqFinalMessageEnd"
 
 static size_t size_without_space(const struct buffer *text, size_t size)
 {
-    while (size > 0 && text->bytes[size - 1] && strchr(SPACE, text->bytes[size - 1]))
+    while (size > 0 && byte_is_space(text->bytes[size - 1]))
         size--;
     return size;
 }
@@ -46,14 +46,6 @@ bool final_message_cut(struct marked_text *prompt, struct error *error)
     return true;
 }
 
-static void markup_append(struct marked_text *prompt, const char *text)
-{
-    buffer_append(&prompt->text, text, strlen(text));
-    char *marks = buffer_extend(&prompt->from_caller, strlen(text));
-    if (marks)
-        memset(marks, false, strlen(text));
-}
-
 static bool has_callers_byte(const struct marked_text *prompt, size_t start, size_t end)
 {
     return memchr(prompt->from_caller.bytes + start, true, end - start) != NULL;
@@ -80,13 +72,13 @@ bool prompt_skip_thinking(struct marked_text *prompt, const struct reply_markup 
             markers[MARKER_THINK_END], markers[MARKER_HEADER], "assistant",
         };
         for (size_t i = 0; i < COUNT_OF(texts); i++)
-            markup_append(prompt, texts[i]);
+            marked_text_append_markup(prompt, texts[i]);
     } else if (markers[MARKER_THINK] &&
                prompt_ends_with(prompt, markers[MARKER_THINK], markup->think_label)) {
         bool has_lines = prompt->text.bytes[prompt->text.size - 1] == '\n';
-        markup_append(prompt, has_lines ? "\n" : "");
-        markup_append(prompt, markers[MARKER_THINK_END]);
-        markup_append(prompt, has_lines ? "\n\n" : "");
+        marked_text_append_markup(prompt, has_lines ? "\n" : "");
+        marked_text_append_markup(prompt, markers[MARKER_THINK_END]);
+        marked_text_append_markup(prompt, has_lines ? "\n\n" : "");
     }
-    return !(prompt->text.failed || prompt->from_caller.failed) || error_no_memory(error);
+    return !marked_text_has_failed(prompt) || error_no_memory(error);
 }
