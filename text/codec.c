@@ -184,9 +184,12 @@ static bool chat_render(const struct codec *codec, const troupe_request *request
                         struct conversation *conversation, struct render_limit *limit,
                         struct marked_text *out, struct error *error)
 {
+    bool lists_tools = json_array_size(conversation->tools) > 0 &&
+                       codec->traits_with_tools.hides_tools && !request->keep_markup;
     struct fit_options options = {
         .traits = conversation->tools ? &codec->traits_with_tools : &codec->traits,
         .format = codec->markup.calls,
+        .call_example = lists_tools ? codec->markup.call_example : NULL,
         .keeps_markup = request->keep_markup,
         .allocator = codec->allocator,
     };

@@ -31,8 +31,7 @@ LATER_TURN = [say("assistant", "Zq5"), say("user", "Zq6", name="Zq7")]
 CHATS += [SPOKEN_LOOP, SPOKEN_LOOP | {"messages": SPOKEN_LOOP["messages"] + LATER_TURN}]
 CHATS += [{"messages": [say("system", "Zq0", name="Zq2"), say("user", "Zq1", name="Zq3")]}]
 PARSED = ["hermes-3-tool-use", "llama-3.1-instruct", "mistral-nemo-2407", "qwen3", "smollm3"]
-PARSED += ["granite-4.1", "ministral-3-reasoning", "gpt-oss"]
-UNPARSED = ["gemma-3"]
+PARSED += ["granite-4.1", "ministral-3-reasoning", "gpt-oss", "gemma-3"]
 
 
 @pytest.fixture(scope="module")
@@ -86,13 +85,11 @@ def test_text_beside_a_call_is_where_the_model_would_write_it(tokenize, template
         assert expected in reply["text"]
 
 
-@pytest.mark.parametrize("name", PARSED + UNPARSED)
-def test_tools_are_accepted_only_where_calls_are_parsed(batch, model, templates, name):
-    chat = TOOL_LOOP if name in PARSED else {"messages": [ASK], "tools": [WEATHER]}
-    chat = chat | {"max_tokens": 1, "chat_template_kwargs": {"eos_token": "<|end|>"}}
-    flags = ("--chat-template", templates[name])
-    [reply] = batch(model, [chat], *flags, status=int(name in UNPARSED))
-    assert name in PARSED or reply["error"]["param"] == "tools"
+@pytest.mark.parametrize("name", PARSED)
+def test_real_templates_take_a_tool_loop(batch, model, templates, name):
+    chat = TOOL_LOOP | {"max_tokens": 1, "chat_template_kwargs": {"eos_token": "<|end|>"}}
+    [reply] = batch(model, [chat], "--chat-template", templates[name])
+    assert reply["usage"]["completion_tokens"] == 1
 
 
 SCHEMA = {"enum": [{"port": "Brest"}]}

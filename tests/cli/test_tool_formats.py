@@ -23,6 +23,7 @@ ASK = {"role": "user", "content": "When is high tide?"}
 CALL = {"id": "abcdefgh1", "type": "function"}
 CALL |= {"function": {"name": "get_tide", "arguments": ARGUMENTS}}
 CONTROL_TOKEN = re.compile(r'<\|[\w"]+\|?>|<\w+\|>|<｜[\w▁]+｜>|\[[A-Z_]+\]')
+LISTING = "You can call these tools."  # where the template shows none
 THINK_ENDS = {"<think>": "</think>", "<|START_THINKING|>": "<|END_THINKING|>"}
 JSON = json.dumps(ARGUMENTS, ensure_ascii=False)
 # What the model writes, where its template cannot show that.
@@ -70,14 +71,14 @@ def outcome(run, tmp_path):
     """Gives "parsed", "refused" or "shows no tools" for a template, and fails on a wrong reply."""
     model = scripted.write(tmp_path / "plain", {"": "Hello."})
 
-    def model_write(path):
+    def model_write(path, must_show_tools):
         turns = [[], [{"content": "ANSWER"}], [{"content": "", "tool_calls": [CALL]}]]
         chats = [[ASK, *({"role": "assistant"} | m for m in turn)] for turn in turns]
         shared = {"tools": TOOLS, "chat_template_kwargs": {"eos_token": "</s>"}}
         asked = [shared | {"messages": c, "add_generation_prompt": len(c) == 1} for c in chats]
         replies = run("tokenize", model, asked, "--chat-template", path)
         prompt, answered, called = (reply.get("text", "") for reply in replies)
-        if "get_tide" not in prompt:
+        if "get_tide" not in prompt or (must_show_tools and LISTING in prompt):
             return None
         said = next((text for name, text in UNWRITTEN.items() if name in path.stem.lower()), None)
         said = said or turn_of(answered, called)
@@ -86,8 +87,8 @@ def outcome(run, tmp_path):
                 said = "Hm." + end + said.rpartition(end)[2]
         return sayer_write(tmp_path / path.stem, said, path.read_text())
 
-    def find(path):
-        if not (folder := model_write(path)):
+    def find(path, must_show_tools=False):
+        if not (folder := model_write(path, must_show_tools)):
             return "shows no tools"
         request = {"messages": [ASK], "tools": TOOLS, "max_tokens": 200}
         call = CALL | {"function": {"name": "get_tide", "arguments": JSON}}
@@ -110,20 +111,28 @@ def outcome(run, tmp_path):
 
 
 def test_four_fifths_of_public_templates_are_parsed_and_none_is_misread(outcome, test_data):
-    outcomes = {path.stem: outcome(path) for path in test_data.glob("agents/templates/*.jinja")}
+    paths = test_data.glob("agents/templates/*.jinja")
+    outcomes = {path.stem: outcome(path, must_show_tools=True) for path in paths}
     shown = [found for found in outcomes.values() if found != "shows no tools"]
     assert len(shown) >= 27
     assert shown.count("parsed") >= 0.8 * len(shown), outcomes
 
 
-def test_calls_are_parsed_for_every_family(outcome, test_data, tmp_path):
+def test_calls_are_parsed_for_every_family(outcome, test_data):
     paths = {path.stem: path for path in test_data.glob("families/chat_templates/*.jinja")}
-    paths |= {name: test_data / f"chat_templates/{name}.jinja" for name in ("gpt-oss", "smollm3")}
-    # This template writes calls, but leaves the list of tools to the system prompt.
-    listing = "{{ tools | tojson if tools }}" + paths["deepseek-v3.1"].read_text()
-    paths["deepseek-v3.1"] = tmp_path / "deepseek.jinja"
-    paths["deepseek-v3.1"].write_text(listing)
+    for name in ("gpt-oss", "smollm3", "gemma-2", "phi-3.5-mini"):
+        paths[name] = test_data / f"chat_templates/{name}.jinja"
     assert {name: outcome(path) for name, path in paths.items()} == dict.fromkeys(paths, "parsed")
+
+
+def test_a_call_can_be_forced_in_spite_of_an_unknown_format(run, tmp_path):
+    template = "{{ tools }}{% for m in messages %}{{ m.content }}{{ m.tool_calls }}{% endfor %}Bot:"
+    folder = scripted.write(tmp_path / "model", {"": scripted.call("get_tide", port="A")}, template)
+    request = {"messages": [ASK], "tools": TOOLS, "max_tokens": 50}
+    free, forced = run("batch", folder, [request, request | {"tool_choice": "required"}])
+    assert "force a call with tool_choice" in free["error"]["message"]
+    [call] = forced["choices"][0]["message"]["tool_calls"]
+    assert call["function"] == {"name": "get_tide", "arguments": '{"port": "A"}'}
 
 
 @pytest.mark.parametrize("word", ["TEXT", "RESPONSE"])

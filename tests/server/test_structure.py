@@ -95,7 +95,7 @@ def test_a_choice_is_one_of_the_list(server, spell):
         (form({}) | {"guided_choice": ["a"]}, "guided_choice", "Give one"),
         ({"response_format": {"type": "xml"}}, "response_format", "json_object"),
         ({"structured_outputs": {"grammar": "a"}}, "structured_outputs", '"grammar"'),
-        ({"tools": TOOLS}, "tools", "--chat-template"),
+        ({"tools": TOOLS, "keep_markup": True}, "tools", "--chat-template"),
         ({"tool_choice": "required"}, "tool_choice", "no tool"),
     ],
 )

@@ -50,12 +50,19 @@ Test(conversation, developer_joins_the_only_system_prompt_and_later_ones_are_the
     expect(SAY("system", "s") "," SAY("developer", "d") "," ASK, "[system]s\n\nd[user]u");
 }
 
+Test(conversation, a_later_system_message_does_not_replace_the_first)
+{
+    begin("{{ (messages | selectattr('role', 'eq', 'system') | list or [{}])[-1].content }}" ONLY(
+        "['user', 'assistant']"));
+    expect(SAY("system", "s") "," ASK "," SAY("system", "t"), "s[user]u[user]t");
+}
+
 Test(conversation, a_message_that_is_left_out_is_refused_even_if_another_has_its_text)
 {
     begin(ONLY("['user', 'assistant']"));
     for (int keeps = 0; keeps < 2; keeps++) {
         asked.keep_markup = keeps;
-        expect_refusal(ASK "," SAY("tool", "u"), "messages[1], whose role is 'tool'");
+        expect_refusal(ASK "," SAY("other", "u"), "messages[1], whose role is 'other'");
         expect_refusal(SAY("User", "u"), "messages[0], whose role is 'User'");
         cr_expect_eq(test_codec.error.status, TROUPE_TEMPLATE);
     }
@@ -81,11 +88,11 @@ Test(conversation, text_counts_as_shown_through_any_operation)
 Test(conversation, what_templates_drop_on_purpose_is_not_refused)
 {
     begin(
-        EACH("{% if m.role != 'tool' %}"
+        EACH("{% if m.role != 'other' %}"
              "{{ m.content.split('</think>')[-1] | replace('/no_think', '') | trim }}{% endif %}"));
     expect(SAY("system", "/no_think") "," SAY("assistant", "<think>a</think>") "," ASK, "u");
-    expect(SAY("tool", " \\n") ", {'role': 'assistant', 'reasoning': 'r'}," ASK, "u");
-    expect_refusal(SAY("system", "/no_think") "," SAY("tool", "t"), "messages[1]");
+    expect(SAY("other", " \\n") ", {'role': 'assistant', 'reasoning': 'r'}," ASK, "u");
+    expect_refusal(SAY("system", "/no_think") "," SAY("other", "t"), "messages[1]");
 }
 
 Test(conversation, system_prompt_stays_when_the_last_message_is_a_tools)
@@ -101,14 +108,14 @@ Test(conversation, system_prompt_stays_when_the_last_message_is_a_tools)
 Test(conversation, calls_and_tools_that_are_left_out_are_refused)
 {
     begin(EACH(TURN));
+    asked.keep_markup = true;
     expect_refusal(ASK "," CALLS(""), "a call in messages[1]");
     expect_refusal("{'role': 'assistant', 'function_call': {'name': 'f'}}", "a call in");
     begin(EACH_CALL("{{ c.function if loop.first }}"));
-    asked.keep_markup = true;
     expect_refusal("{'role': 'assistant', 'tool_calls': [" CALL "," CALL "]}", "a call in");
-    asked.keep_markup = false;
     begin(EACH_CALL("{{ c.function.name }}"));
     expect_refusal(CALLS(""), "s arguments in");
+    asked.keep_markup = false;
 
     begin("{{ tools[0].name if tools }}" EACH(TURN));
     asked.tools_json = "[{\"name\": \"f\"}, {\"name\": \"g\"}]";
@@ -125,6 +132,7 @@ Test(conversation, arguments_come_in_the_form_that_the_template_takes)
     expect(CALLS(""), "[assistant]f x=1.1");
     begin(EACH_CALL("{{ c.function.name }} {{ c.function.arguments }}"));
     expect(CALLS(""), "[assistant]f {'x':1.10}");
+    expect(CALL_WITH("{'x': 0.1}"), "[assistant]f {'x': 0.1}");
     begin(TEACHES EACH(TURN));
     expect(CALLS("'content': 'a', "),
            "[assistant]a\n<tool_call>\n{'name': 'f', 'arguments': {'x':1.10}}\n</tool_call>");
@@ -268,7 +276,16 @@ Test(conversation, null_content_is_empty_unless_the_template_finds_calls_by_it)
                "{% else %}" TURN "{% endif %}"));
     expect(CALLS("") "," CALLS("'content': '', ") ", {'role': 'assistant', 'content': null}",
            "f{'x':1.10}f{'x':1.10}[assistant]");
+    asked.keep_markup = true;
     expect_refusal(CALLS("'content': 'a', "), "a call in");
+}
+
+Test(conversation, calls_join_the_text_for_a_template_that_shows_only_one_of_them)
+{
+    begin(EACH("[{{ m.role }}]{% if m.content is none %}{% for c in m.tool_calls %}<call>"
+               "{{ c.function | tojson }}</call>{% endfor %}{% else %}{{ m.content }}{% endif %}"));
+    expect(CALLS("'content': 'a', "),
+           "[assistant]a<call>{'name': 'f', 'arguments': {'x':1.10}}</call>");
 }
 
 Test(conversation, tools_are_accepted_only_if_a_sample_call_is_read_back)
@@ -299,6 +316,11 @@ Test(conversation, tools_are_accepted_only_if_a_sample_call_is_read_back)
                   " 'input': c.function.arguments} | tojson }}</tool_call>"),
          false},
         {TEACHES CALLS_AS("{{ c.function.name }}({{ c.function.arguments.key }})"), false},
+        {"{{ 'Write functools[...]' if tools }}" LLAMA, false},
+        {CALLS_AS("<call>{{ c.function.name }}{% for k, v in c.function.arguments | items %}"
+                  "<k>{{ k }}<v>{{ v }}</{{ c.function.name }}>{% endfor %}"),
+         false},
+        {"<tool_call>" EACH(TURN), true},
         {SHOWS_TOOLS "<tool_call>NAME</tool_call> [TOOL_CALLS]" EACH(TURN), false},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -306,10 +328,12 @@ Test(conversation, tools_are_accepted_only_if_a_sample_call_is_read_back)
         bool is_accepted = test_codec_prepare(&test_codec, (troupe_request){.tools_json = TOOLS});
         cr_expect_eq(is_accepted, cases[i].is_parsed, "%s", cases[i].template);
         cr_expect(is_accepted || strstr(test_codec.error.message, "does not parse"), "case %zu", i);
+        troupe_request forced = {.tools_json = TOOLS, .tool_choice = TROUPE_TOOLS_REQUIRED};
+        cr_expect(test_codec_prepare(&test_codec, forced) && test_codec.grammar, "case %zu", i);
     }
 }
 
-static void allocations_fail_in_turn(const char *template, const char *chat)
+static void allocations_fail_in_turn(const char *template, const char *chat, const char *tools)
 {
     struct path folder = sample_write(SAMPLE_BYTE_LEVEL, "{}");
     folder_write_text(&folder, "added_tokens.json", "{\"<new>\": 300}");
@@ -321,8 +345,10 @@ static void allocations_fail_in_turn(const char *template, const char *chat)
         test_allocator_init(&test, fail_at);
         struct buffer tokens = {.allocator = &test.allocator};
         struct codec *codec = codec_load(&options, &test.allocator, &error);
-        done = codec && codec_encode(codec, &(troupe_request){.messages_json = messages.text},
-                                     SIZE_MAX, &tokens, NULL, &error);
+        done = codec &&
+               codec_encode(codec,
+                            &(troupe_request){.messages_json = messages.text, .tools_json = tools},
+                            SIZE_MAX, &tokens, NULL, &error);
         cr_assert_neq(done, test_allocator_has_failed(&test), "allocation %zu", fail_at);
         cr_assert(done || error.status == TROUPE_NO_MEMORY, "%s", error.message);
         codec_free(codec);
@@ -336,10 +362,12 @@ static void allocations_fail_in_turn(const char *template, const char *chat)
 Test(conversation, any_allocation_may_fail, .timeout = 240)
 {
     allocations_fail_in_turn(
-        TEACHES EACH("{{ m.content.strip('-') if loop.first or m.role != 'system' }}"),
-        "[" SAY("system", "s") "," SAY("developer", "d") "," SAY("user", "-") "," CALLS("") "]");
+        EACH("{{ m.content.strip('-') if loop.first or m.role in ['user', 'assistant'] }}"),
+        "[" SAY("system", "s") "," SAY("developer", "d") "," SAY("user", "-") "," CALLS("") "," SAY(
+            "tool", "t") "]",
+        "[{\"name\": \"f\"}]");
     allocations_fail_in_turn(LISTS_CALLS,
-                             "[" NAMED("user", "Ann") "," CALLS("'content': 'a', ") "]");
+                             "[" NAMED("user", "Ann") "," CALLS("'content': 'a', ") "]", NULL);
 }
 
 /* `before`, `count` numbers with `between` after each, and `after`. */

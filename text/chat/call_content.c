@@ -1,42 +1,22 @@
 /* Follows the call format's description. */
 #include "text/chat/call_content.h"
 
-#include <errno.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/random.h>
 
 #include "runtime/json_text.h"
+#include "text/chat/message_edit.h"
 #include "text/chat/request_text.h"
-
-enum markup_text {
-    TEXT_START,
-    TEXT_BEFORE_FIRST,
-    TEXT_BETWEEN,
-    TEXT_AFTER_LAST,
-    TEXT_ID_START,
-    TEXT_NAME_END,
-    TEXT_COUNT,
-};
-
-static const char *markup_text_of(const struct call_format *format, enum markup_text which)
-{
-    const char *const texts[TEXT_COUNT] = {format->start,    format->before_first,
-                                           format->between,  format->after_last,
-                                           format->id_start, format->name_end};
-    return texts[which];
-}
 
 struct call_writer {
     const struct call_format *format;
-    const struct markup_placeholder *placeholder;
+    const struct placeholder_key *key;
     struct buffer *text;
 };
 
 bool call_content_can_hold(const json_t *calls, const struct call_format *format)
 {
-    return format && format->layout != CALL_TAGGED && format->layout != CALL_QUOTED &&
+    return format->layout != CALL_TAGGED && format->layout != CALL_QUOTED &&
            (!format->is_single || json_array_size(calls) == 1);
 }
 
@@ -45,29 +25,20 @@ static void text_append(const struct call_writer *w, const char *text)
     buffer_append(w->text, text, strlen(text));
 }
 
-static void string_append(const struct call_writer *w, const json_t *string)
+static void markup_append(const struct call_writer *w, enum placeholder_kind kind)
 {
-    buffer_append(w->text, json_string_value(string), json_string_length(string));
-}
-
-static void markup_append(const struct call_writer *w, enum markup_text which)
-{
-    const char *markup = markup_text_of(w->format, which);
-    if (!markup || !*markup)
-        return;
-    text_append(w, w->placeholder->text);
-    text_append(w, (char[]){(char)('0' + which), '\0'});
+    placeholder_append(w->text, w->key, kind);
 }
 
 static void json_append(const struct call_writer *w, const json_t *value)
 {
-    json_text_append(w->text, value, JSON_ENCODE_ANY);
+    json_text_append(w->text, value, JSON_AS_TYPED);
 }
 
 static void object_append(const struct call_writer *w, const json_t *arguments)
 {
     if (json_string_length(arguments) > 0)
-        string_append(w, arguments);
+        string_append(w->text, "", arguments);
     else if (!arguments || json_is_string(arguments) || json_is_null(arguments))
         text_append(w, "{}");
     else
@@ -109,85 +80,40 @@ static void call_append(const struct call_writer *w, const json_t *function, siz
         text_append(w, "}");
         return;
     }
-    string_append(w, name);
+    string_append(w->text, "", name);
     if (format->id_start) {
         char id[24];
         snprintf(id, sizeof id, "%zu", index);
-        markup_append(w, TEXT_ID_START);
+        markup_append(w, PLACEHOLDER_ID_START);
         text_append(w, id);
     }
-    markup_append(w, TEXT_NAME_END);
+    markup_append(w, PLACEHOLDER_NAME_END);
     if (format->layout == CALL_PYTHON)
         keywords_append(w, arguments);
     else
         object_append(w, arguments);
 }
 
-static bool placeholder_make(struct markup_placeholder *placeholder, struct error *error)
-{
-    uint64_t bits[2];
-    if (getrandom(bits, sizeof bits, 0) != sizeof bits)
-        return error_errno(error, errno, "drawing random bytes");
-    snprintf(placeholder->text, sizeof placeholder->text, "%016" PRIx64 "%016" PRIx64, bits[0],
-             bits[1]);
-    return true;
-}
-
 /* Calls with no marker are recognised only at the start of a reply, so the text follows them. */
 bool call_content_write(const json_t *message, const struct call_format *format,
-                        struct markup_placeholder *placeholder, struct buffer *text,
-                        struct error *error)
+                        struct placeholder_key *key, struct buffer *text, struct error *error)
 {
-    if (!placeholder->text[0] && !placeholder_make(placeholder, error))
+    if (!placeholder_key_draw(key, error))
         return false;
-    struct call_writer w = {format, placeholder, text};
+    struct call_writer w = {format, key, text};
     const json_t *calls = json_object_get(message, "tool_calls");
     const json_t *content = json_object_get(message, "content");
-    bool has_text = json_string_length(content) > 0;
-    if (has_text && format->start) {
-        string_append(&w, content);
+    if (format->start && json_string_length(content) > 0) {
+        string_append(text, "", content);
         text_append(&w, call_format_gap(format));
     }
-    markup_append(&w, TEXT_START);
+    markup_append(&w, PLACEHOLDER_START);
     for (size_t i = 0; i < json_array_size(calls); i++) {
-        markup_append(&w, i == 0 ? TEXT_BEFORE_FIRST : TEXT_BETWEEN);
+        markup_append(&w, i == 0 ? PLACEHOLDER_BEFORE_FIRST : PLACEHOLDER_BETWEEN);
         call_append(&w, tool_function(calls, i), i);
     }
-    markup_append(&w, TEXT_AFTER_LAST);
-    if (has_text && !format->start) {
-        text_append(&w, "\n");
-        string_append(&w, content);
-    }
+    markup_append(&w, PLACEHOLDER_AFTER_LAST);
+    if (!format->start)
+        string_append(text, "\n", content);
     return true;
-}
-
-static void markup_copy(struct marked_text *out, const char *markup)
-{
-    size_t size = markup ? strlen(markup) : 0;
-    buffer_append(&out->text, markup, size);
-    char *marks = buffer_extend(&out->from_caller, size);
-    if (marks)
-        memset(marks, false, size);
-}
-
-bool call_content_expand(struct marked_text *prompt, const struct call_format *format,
-                         const struct markup_placeholder *placeholder, struct error *error)
-{
-    size_t size = strlen(placeholder->text);
-    if (size == 0 || prompt->text.size == 0)
-        return true;
-    const char *text = prompt->text.bytes;
-    struct marked_text expanded = marked_text_empty(prompt->text.allocator);
-    size_t at = 0;
-    for (const char *found;
-         (found = memmem(text + at, prompt->text.size - at, placeholder->text, size));) {
-        marked_text_copy(&expanded, prompt, at, (size_t)(found - text));
-        at = (size_t)(found - text) + size;
-        if (text[at] >= '0' && text[at] < '0' + TEXT_COUNT)
-            markup_copy(&expanded, markup_text_of(format, (enum markup_text)(text[at++] - '0')));
-    }
-    marked_text_copy(&expanded, prompt, at, prompt->text.size);
-    marked_text_free(prompt);
-    *prompt = expanded;
-    return !(expanded.text.failed || expanded.from_caller.failed) || error_no_memory(error);
 }

@@ -48,7 +48,7 @@ static bool pair_fit(struct history *history, json_t *call, json_t *name, json_t
         !json_string_length(json_object_get(result, "name")) &&
         !member_set(result, "name", json_incref(name), error))
         return false;
-    bool has_name_in_id = call && (traits->writes_own_ids || (format && format->has_name_in_id));
+    bool has_name_in_id = call && (traits->writes_own_ids || format->has_name_in_id);
     if (!has_name_in_id && !traits->needs_short_ids)
         return true;
     json_t *given = call ? json_object_get(call, "id") : json_object_get(result, "tool_call_id");

@@ -24,7 +24,7 @@ static bool marker_find(const struct marked_text *prompt, const char *marker, si
 bool call_text_restore(const json_t *messages, const struct call_format *format,
                        struct marked_text *prompt, struct buffer *omitted, struct error *error)
 {
-    if (!format || !format->start)
+    if (!format->start)
         return true;
     struct chat_part *parts = (struct chat_part *)omitted->bytes;
     struct marked_text restored = marked_text_empty(prompt->text.allocator);

@@ -190,7 +190,7 @@ bool conversation_count_values(struct conversation *conversation, const char *te
 bool conversation_read(struct conversation *conversation, const troupe_request *request,
                        const troupe_allocator *allocator, struct error *error)
 {
-    *conversation = (struct conversation){0};
+    *conversation = (struct conversation){.tool_listing = marked_text_empty(allocator)};
     const char *json = request->messages_json;
     if (!conversation_count_values(conversation, json, "messages_json", error) ||
         !conversation_count_values(conversation, request->tools_json, "tools_json", error) ||
@@ -246,4 +246,5 @@ void conversation_free(struct conversation *conversation)
     json_decref(conversation->sent_roles);
     json_decref(conversation->tools);
     json_decref(conversation->variables);
+    marked_text_free(&conversation->tool_listing);
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "runtime/error.h"
-#include "text/chat/call_content.h"
+#include "text/chat/placeholder.h"
 
 struct conversation {
     json_t *messages;
@@ -14,12 +14,28 @@ struct conversation {
     json_t *sent;      /* the list of messages as it was read, though each may since have changed */
     json_t *sent_roles; /* their roles, as the caller sent them */
     size_t value_count;
-    struct markup_placeholder placeholder;
+    struct placeholder_key placeholder_key;
+    struct marked_text tool_listing; /* empty unless it takes the place of `tools` */
 };
 
 static inline bool message_has_role(const json_t *message, const char *role)
 {
     return strcmp(json_string_value(json_object_get(message, "role")), role) == 0;
+}
+
+static inline bool message_is_instruction(const json_t *message)
+{
+    return message_has_role(message, "developer") || message_has_role(message, "system");
+}
+
+/* The number of instructions at the start of the list. */
+static inline size_t instruction_count(const json_t *messages)
+{
+    size_t count = 0;
+    while (count < json_array_size(messages) &&
+           message_is_instruction(json_array_get(messages, count)))
+        count++;
+    return count;
 }
 
 /* Reads messages or messages_json, tools_json and template_kwargs_json. Content given as text parts

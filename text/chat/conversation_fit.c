@@ -3,10 +3,12 @@
 #include "text/chat/conversation_fit.h"
 
 #include "runtime/json_text.h"
+#include "text/chat/call_content.h"
 #include "text/chat/call_history.h"
 #include "text/chat/message_edit.h"
 #include "text/chat/request_text.h"
 #include "text/chat/role_order.h"
+#include "text/chat/tool_listing.h"
 
 /* ---- Reasoning ---- */
 
@@ -117,8 +119,8 @@ static bool is_plain_object(const char *text)
 
 /* Arguments that would change in parsing stay a string, if the template takes one. Otherwise those
  * that are no object, as in a call that was cut short, become the only member of one. */
-static bool arguments_parse(struct conversation *conversation, json_t *function,
-                            const struct template_traits *traits, struct error *error)
+static bool arguments_parse(struct conversation *conversation, json_t *function, bool takes_strings,
+                            struct error *error)
 {
     json_t *given = json_object_get(function, "arguments");
     const char *text = json_string_value(given);
@@ -128,7 +130,7 @@ static bool arguments_parse(struct conversation *conversation, json_t *function,
         return true;
     if (!conversation_count_values(conversation, text, "messages_json", error))
         return false;
-    if (traits->takes_argument_strings && !is_plain_object(text))
+    if (takes_strings && !is_plain_object(text))
         return true;
     json_t *arguments = NULL;
     if (request_json_read(&arguments, text, "messages_json", error))
@@ -138,18 +140,29 @@ static bool arguments_parse(struct conversation *conversation, json_t *function,
            member_set(function, "arguments", json_pack("{sO}", "invalid_json", given), error);
 }
 
+static bool arguments_print(json_t *function, const troupe_allocator *allocator,
+                            struct error *error)
+{
+    const json_t *arguments = json_object_get(function, "arguments");
+    if (!json_is_object(arguments))
+        return true;
+    struct buffer text = {.allocator = allocator};
+    json_text_append(&text, arguments, JSON_AS_TYPED);
+    return text_set(function, "arguments", &text, error);
+}
+
 static bool calls_move_to_content(struct conversation *conversation, json_t *message,
                                   const struct fit_options *options, struct error *error)
 {
     struct buffer text = {.allocator = options->allocator};
-    if (!call_content_write(message, options->format, &conversation->placeholder, &text, error))
+    if (!call_content_write(message, options->format, &conversation->placeholder_key, &text, error))
         return false;
     json_object_del(message, "tool_calls");
     return text_set(message, "content", &text, error);
 }
 
-/* Calls move into the content if the template shows none. Where it shows them but not the text
- * beside them, call_text.h restores that text, but only before a marker. */
+/* Calls move into the content if the template would not show them. Where it shows them but not the
+ * text beside them, call_text.h restores that text, but only before a marker. */
 static bool calls_fit(struct conversation *conversation, json_t *message,
                       const struct fit_options *options, struct error *error)
 {
@@ -160,13 +173,17 @@ static bool calls_fit(struct conversation *conversation, json_t *message,
         json_object_del(message, "tool_calls");
         return true;
     }
-    bool loses_text = !traits->shows_text_beside_calls &&
-                      json_string_length(json_object_get(message, "content")) > 0;
+    bool has_text = json_string_length(json_object_get(message, "content")) > 0;
+    bool loses_text = has_text && !traits->shows_text_beside_calls;
     bool moves = call_content_can_hold(calls, format) &&
-                 (!traits->shows_calls || (loses_text && !format->start));
+                 (!traits->shows_calls || (loses_text && !format->start) ||
+                  (has_text && traits->calls_need_null_content));
     bool needs_objects = moves ? format->layout == CALL_PYTHON : traits->takes_argument_objects;
-    for (size_t i = 0; needs_objects && i < json_array_size(calls); i++) {
-        if (!arguments_parse(conversation, tool_function(calls, i), traits, error))
+    bool takes_strings = !moves && traits->takes_argument_strings;
+    for (size_t i = 0; i < json_array_size(calls); i++) {
+        json_t *function = tool_function(calls, i);
+        if (needs_objects ? !arguments_parse(conversation, function, takes_strings, error)
+                          : !arguments_print(function, options->allocator, error))
             return false;
     }
     return !moves || calls_move_to_content(conversation, message, options, error);
@@ -193,8 +210,7 @@ static bool content_fit(json_t *message, const struct template_traits *traits, s
 static bool name_fit(json_t *message, const struct fit_options *options, struct error *error)
 {
     const json_t *name = json_object_get(message, "name");
-    bool is_speaker = message_has_role(message, "user") || message_has_role(message, "system") ||
-                      message_has_role(message, "developer");
+    bool is_speaker = message_has_role(message, "user") || message_is_instruction(message);
     if (options->traits->shows_names || !is_speaker || json_string_length(name) == 0 ||
         json_equal(name, json_object_get(message, "role")))
         return true;
@@ -235,7 +251,9 @@ bool conversation_fit(struct conversation *conversation, const struct fit_option
             return error->status != TROUPE_NO_MEMORY &&
                    error_wrap(error, "messages[%zu]", conversation_sent_index(conversation, i));
     }
-    return role_order_fit(conversation, options, error) &&
+    return (!options->call_example ||
+            tool_listing_add(conversation, options->call_example, error)) &&
+           role_order_fit(conversation, options, error) &&
            (!converts || !traits->takes_thinking_parts ||
             reasoning_move_to_parts(conversation->messages, error));
 }

@@ -7,8 +7,9 @@
 
 struct fit_options {
     const struct template_traits *traits;
-    const struct call_format *format; /* or NULL */
-    bool keeps_markup; /* reasoning, tools, calls, names and turns stay as they are */
+    const struct call_format *format;
+    const char *call_example; /* set only if the tools must be listed in the system prompt */
+    bool keeps_markup;        /* reasoning, tools, calls, names and turns stay as they are */
     const troupe_allocator *allocator;
 };
 

@@ -6,6 +6,14 @@
 
 #define REMEDY "or give another template with --chat-template"
 
+struct rendering {
+    struct conversation *conversation;
+    const struct fit_options *options;
+    const struct chat_template *template;
+    struct render_limit *limit;
+    struct buffer omitted; /* the chat_parts that the last render left out */
+};
+
 struct omissions {
     struct chat_part *parts;
     size_t count;
@@ -17,14 +25,15 @@ static struct omissions omissions_of(const struct buffer *omitted)
                               omitted->size / sizeof(struct chat_part)};
 }
 
-static bool part_refuse(const struct conversation *conversation, struct chat_part part,
+static bool part_refuse(const struct rendering *rendering, struct chat_part part,
                         struct error *error)
 {
+    const struct conversation *conversation = rendering->conversation;
     if (part.kind == PART_TOOL) {
-        error_format(error, TROUPE_UNSUPPORTED, "tools_json",
-                     "the chat template does not show tools[%u] to the model. Leave out the "
-                     "tools, " REMEDY,
-                     part.index);
+        error_format(
+            error, TROUPE_UNSUPPORTED, "tools_json",
+            "the chat template does not show tools[%u] to the model. Leave out %s, " REMEDY,
+            part.index, rendering->options->keeps_markup ? "keep_markup" : "the tools");
         return false;
     }
     size_t index = conversation_sent_index(conversation, part.index);
@@ -39,14 +48,6 @@ static bool part_refuse(const struct conversation *conversation, struct chat_par
                      "Put the call into the message's content, " REMEDY,
                      part.kind == PART_CALL ? "a call" : "a call's arguments", index, role);
 }
-
-struct rendering {
-    struct conversation *conversation;
-    const struct fit_options *options;
-    const struct chat_template *template;
-    struct render_limit *limit;
-    struct buffer omitted; /* the chat_parts that the last render left out */
-};
 
 /* With keep_markup, the template alone decides what to write for a message with calls. */
 static void texts_beside_calls_forget(struct buffer *omitted)
@@ -93,21 +94,20 @@ static bool omitted_contents_replace(const struct rendering *rendering, struct e
  * dropped for what it says, which is allowed. */
 static bool omissions_check(struct rendering *rendering, struct error *error)
 {
-    const struct conversation *conversation = rendering->conversation;
     struct buffer *omitted = &rendering->omitted;
     if (omitted->size == 0)
         return true;
     struct chat_part first = omissions_of(omitted).parts[0];
     if (first.kind != PART_CONTENT)
-        return part_refuse(conversation, first, error);
+        return part_refuse(rendering, first, error);
     if (!omitted_contents_replace(rendering, error))
         return false;
     struct marked_text unused = marked_text_empty(omitted->allocator);
     bool is_traced = rendering_trace(rendering, &unused, error);
     marked_text_free(&unused);
     if (!is_traced)
-        return error->status != TROUPE_NO_MEMORY && part_refuse(conversation, first, error);
-    return omitted->size == 0 || part_refuse(conversation, omissions_of(omitted).parts[0], error);
+        return error->status != TROUPE_NO_MEMORY && part_refuse(rendering, first, error);
+    return omitted->size == 0 || part_refuse(rendering, omissions_of(omitted).parts[0], error);
 }
 
 bool conversation_render(struct conversation *conversation, const struct fit_options *options,
@@ -117,7 +117,12 @@ bool conversation_render(struct conversation *conversation, const struct fit_opt
     struct rendering rendering = {
         conversation, options, template, limit, {.allocator = options->allocator},
     };
-    bool is_whole = rendering_trace(&rendering, out, error) && omissions_check(&rendering, error);
+    bool is_whole = rendering_trace(&rendering, out, error) &&
+                    placeholders_expand(out, &conversation->placeholder_key, options->format,
+                                        &conversation->tool_listing, error) &&
+                    (conversation->tool_listing.text.size == 0 ||
+                     part_refuse(&rendering, (struct chat_part){.kind = PART_TOOL}, error)) &&
+                    omissions_check(&rendering, error);
     buffer_free(&rendering.omitted);
-    return is_whole && call_content_expand(out, options->format, &conversation->placeholder, error);
+    return is_whole;
 }

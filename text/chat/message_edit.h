@@ -6,6 +6,9 @@
 #include "runtime/buffer.h"
 #include "runtime/error.h"
 
+/* json_dumps's flags for a prompt. With more digits, 0.1 would be 0.10000000000000001. */
+#define JSON_AS_TYPED (JSON_ENCODE_ANY | JSON_REAL_PRECISION(15))
+
 /* These two take ownership of `value`, which is NULL if memory ran out. */
 bool member_set(json_t *object, const char *key, json_t *value, struct error *error);
 bool list_append(json_t *list, json_t *value, struct error *error);

@@ -1,8 +1,11 @@
-/* Joins the first instructions, makes later ones the user's, and makes the two speakers alternate,
- * each only for a template that needs it. */
+/* Joins the first instructions, makes instructions and tools' results the user's, and makes the two
+ * speakers alternate, each only for a template that needs it. */
 #include "text/chat/role_order.h"
 
 #include "text/chat/message_edit.h"
+
+#define RESULT_START "<tool_response>\n"
+#define RESULT_END "\n</tool_response>"
 
 /* Moves the text of the first `count` messages to the front of a later one, with blank lines
  * between, and removes them. */
@@ -30,19 +33,6 @@ static bool leading_messages_merge(struct conversation *conversation, size_t cou
     return true;
 }
 
-static bool is_instruction(const json_t *message)
-{
-    return message_has_role(message, "developer") || message_has_role(message, "system");
-}
-
-static size_t instruction_count(const json_t *messages)
-{
-    size_t count = 0;
-    while (count < json_array_size(messages) && is_instruction(json_array_get(messages, count)))
-        count++;
-    return count;
-}
-
 /* The template puts the system prompt into the last message only if that is a user's. When the chat
  * ends in a tool's result, this puts it into the last user message instead. */
 static bool system_move_to_last_user(struct conversation *conversation,
@@ -55,14 +45,44 @@ static bool system_move_to_last_user(struct conversation *conversation,
            leading_messages_merge(conversation, 1, user, allocator, error);
 }
 
-static bool later_instructions_demote(const json_t *messages, struct error *error)
+static bool instructions_demote(const json_t *messages, size_t first, struct error *error)
 {
-    for (size_t i = instruction_count(messages); i < json_array_size(messages); i++) {
+    for (size_t i = first; i < json_array_size(messages); i++) {
         json_t *message = json_array_get(messages, i);
-        if (is_instruction(message) && !member_set(message, "role", json_string("user"), error))
+        if (message_is_instruction(message) &&
+            !member_set(message, "role", json_string("user"), error))
             return false;
     }
     return true;
+}
+
+/* Makes each run of results one message from the user. */
+static bool results_demote(struct conversation *conversation, const troupe_allocator *allocator,
+                           struct error *error)
+{
+    json_t *messages = conversation->messages;
+    conversation->messages = json_array();
+    struct buffer text = {.allocator = allocator};
+    bool is_done = true;
+    for (size_t i = 0; is_done && i < json_array_size(messages); i++) {
+        json_t *message = json_array_get(messages, i);
+        const json_t *next = json_array_get(messages, i + 1);
+        if (message_has_role(message, "tool")) {
+            buffer_append(&text, RESULT_START, strlen(RESULT_START));
+            string_append(&text, "", json_object_get(message, "content"));
+            buffer_append(&text, RESULT_END, strlen(RESULT_END));
+            if (next && message_has_role(next, "tool")) {
+                buffer_append(&text, "\n", 1);
+                continue;
+            }
+            json_object_del(message, "name");
+            is_done = text_set(message, "content", &text, error) &&
+                      member_set(message, "role", json_string("user"), error);
+        }
+        is_done = is_done && list_append(conversation->messages, json_incref(message), error);
+    }
+    json_decref(messages);
+    return is_done;
 }
 
 static bool can_join(const json_t *message, const json_t *next)
@@ -109,6 +129,18 @@ static bool speakers_alternate(struct conversation *conversation, const troupe_a
     return is_joined;
 }
 
+static bool roles_change(struct conversation *conversation, const struct fit_options *options,
+                         struct error *error)
+{
+    const struct template_traits *traits = options->traits;
+    size_t kept_count = traits->lacks_system_role ? 0 : instruction_count(conversation->messages);
+    return (!(traits->needs_system_first || traits->lacks_system_role) ||
+            instructions_demote(conversation->messages, kept_count, error)) &&
+           (!traits->lacks_tool_role || results_demote(conversation, options->allocator, error)) &&
+           (!traits->needs_alternation ||
+            speakers_alternate(conversation, options->allocator, error));
+}
+
 bool role_order_fit(struct conversation *conversation, const struct fit_options *options,
                     struct error *error)
 {
@@ -117,10 +149,7 @@ bool role_order_fit(struct conversation *conversation, const struct fit_options 
     if (count > 1 && !traits->shows_second_system &&
         !leading_messages_merge(conversation, count - 1, count - 1, options->allocator, error))
         return false;
-    if (!options->keeps_markup && ((traits->needs_system_first &&
-                                    !later_instructions_demote(conversation->messages, error)) ||
-                                   (traits->needs_alternation &&
-                                    !speakers_alternate(conversation, options->allocator, error))))
+    if (!options->keeps_markup && !roles_change(conversation, options, error))
         return false;
     return !traits->needs_user_last ||
            system_move_to_last_user(conversation, options->allocator, error);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define SYSTEM SAMPLE_MESSAGE("system", "Zqrule")
+#define LATE_SYSTEM SAMPLE_MESSAGE("system", "Zqlate")
 #define ANSWER SAMPLE_MESSAGE("assistant", "Zqanswer")
 #define NAMED_QUESTION "{\"role\": \"user\", \"name\": \"Zqname\", \"content\": \"Zqask\"}"
 #define RESULT_WITH(members) "{\"role\": \"tool\", \"content\": \"Zqresult\", " members "}"
@@ -33,7 +34,7 @@ static const char *call_arguments(const struct template_traits *traits)
     return traits->takes_argument_objects ? SAMPLE_ARGUMENTS : ARGUMENTS_STRING;
 }
 
-const char *template_traits_render_call(const struct template_traits *traits, struct probe *probe)
+static const char *call_render(const struct template_traits *traits, struct probe *probe)
 {
     return probe_render(probe, SAMPLE_QUESTION "," CALL, call_content(traits),
                         call_arguments(traits), NO_REASONING);
@@ -77,7 +78,7 @@ static void call_form_find(struct template_traits *traits, struct probe *probe)
     for (int form = 0; form < 4; form++) {
         traits->takes_argument_objects = form % 2 == 0;
         traits->calls_need_null_content = form >= 2;
-        const char *text = template_traits_render_call(traits, probe);
+        const char *text = call_render(traits, probe);
         traits->shows_calls = strstr(text, SAMPLE_VALUE) && !strstr(text, "{'key': '" SAMPLE_VALUE);
         if (traits->shows_calls)
             return;
@@ -108,8 +109,18 @@ static void role_order_find(struct template_traits *traits, struct probe *probe)
     if (!*probe_render(probe, SAMPLE_QUESTION "," ANSWER "," SAMPLE_QUESTION))
         return;
     traits->needs_alternation = !*probe_render(probe, SAMPLE_QUESTION "," SAMPLE_QUESTION);
-    traits->needs_system_first = !strstr(
-        probe_render(probe, SAMPLE_QUESTION "," ANSWER "," SYSTEM "," SAMPLE_QUESTION), "Zqrule");
+    const char *text = probe_render(probe, SYSTEM "," SAMPLE_QUESTION "," ANSWER "," LATE_SYSTEM
+                                                  "," SAMPLE_QUESTION);
+    traits->needs_system_first = !strstr(text, "Zqrule") || !strstr(text, "Zqlate");
+}
+
+static bool lacks_tool_role(const struct template_traits *traits, struct probe *probe)
+{
+    if (traits->shows_calls)
+        return !strstr(probe_render(probe, SAMPLE_QUESTION "," CALL "," RESULT,
+                                    call_content(traits), call_arguments(traits), NO_REASONING),
+                       "Zqresult");
+    return !strstr(probe_render(probe, SAMPLE_QUESTION "," ANSWER "," RESULT), "Zqresult");
 }
 
 static bool takes_thinking_parts(struct probe *probe)
@@ -168,13 +179,27 @@ static bool needs_whole_tools(struct probe *probe)
     return is_refused;
 }
 
+/* A template may read a tool only without OpenAI's wrapping. */
+static bool shows_tools(struct probe *probe)
+{
+    if (strstr(probe_render(probe, SAMPLE_QUESTION), SAMPLE_TOOL_NAME))
+        return true;
+    probe->tools_json = "[{\"name\": \"" SAMPLE_TOOL_NAME "\"}]";
+    bool is_shown = strstr(probe_render(probe, SAMPLE_QUESTION), SAMPLE_TOOL_NAME);
+    probe->tools_json = NULL;
+    return is_shown;
+}
+
 struct template_traits template_traits_find(struct probe *probe)
 {
     struct template_traits traits = {.takes_argument_objects = true};
     probe->ends_turn = false;
     if (!*probe_render(probe, SAMPLE_QUESTION))
         return traits;
+    traits.hides_tools = probe->has_tools && !shows_tools(probe);
     traits.has_developer_role = has_developer_role(probe);
+    traits.lacks_system_role = !traits.has_developer_role &&
+                               !strstr(probe_render(probe, SYSTEM "," SAMPLE_QUESTION), "Zqrule");
     traits.shows_second_system = shows_second_system(probe);
     traits.shows_names = strstr(probe_render(probe, NAMED_QUESTION), "Zqname") != NULL;
     traits.needs_whole_tools = needs_whole_tools(probe);
@@ -192,6 +217,7 @@ struct template_traits template_traits_find(struct probe *probe)
                "Zqbeside") != NULL;
     traits.reasoning_key = reasoning_key_find(&traits, probe);
     traits.takes_thinking_parts = !traits.reasoning_key && takes_thinking_parts(probe);
+    traits.lacks_tool_role = lacks_tool_role(&traits, probe);
     call_history_find(&traits, probe);
     return traits;
 }

@@ -8,8 +8,11 @@ extern const char *const reasoning_keys[];
 
 struct template_traits {
     bool has_developer_role;
+    bool lacks_system_role; /* refuses or drops even a first system message */
+    bool lacks_tool_role;   /* refuses or drops a tool's result */
+    bool hides_tools;       /* accepts the probe's tools, but does not show them */
     bool shows_second_system;
-    bool needs_system_first; /* refuses or drops a system message in the middle of a chat */
+    bool needs_system_first; /* refuses or drops one of two system messages that are apart */
     bool needs_alternation;  /* refuses two messages in a row from the user */
     /* The template puts the system prompt and a blank line before the last message, if that is a
      * user's. Otherwise it leaves the system prompt out. */
@@ -32,5 +35,3 @@ struct template_traits {
 };
 
 struct template_traits template_traits_find(struct probe *probe);
-/* Renders a question and a call of the sample tool, in the form that the traits ask for. */
-const char *template_traits_render_call(const struct template_traits *traits, struct probe *probe);

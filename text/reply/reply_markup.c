@@ -90,28 +90,48 @@ static const struct call_format channel_format = {
     .name_end = CONTENT_TYPE_MARKER "json<|message|>",
 };
 
+#define EXAMPLE_NAME "TOOL_NAME"
+#define EXAMPLE_ARGUMENTS "{\"ARGUMENT_NAME\": \"VALUE\"}"
+#define EXAMPLE_OBJECT "{\"name\": \"" EXAMPLE_NAME "\", \"arguments\": " EXAMPLE_ARGUMENTS "}"
+
 /* For templates that write no calls. The formats after the first are told by their `start`. */
-static const struct call_format unwritten_formats[] = {
+static const struct unwritten_format {
+    struct call_format format;
+    const char *example;
+    bool needs_example; /* other formats have the same `start` */
+} unwritten_formats[] = {
     /* Hermes, as in SmolLM3 */
-    {CALL_OBJECT, .start = "<tool_call>", "\n", "\n</tool_call>\n<tool_call>\n", "\n</tool_call>",
-     .name_key = "name", .arguments_key = "arguments"},
+    {{CALL_OBJECT, .start = "<tool_call>", "\n", "\n</tool_call>\n<tool_call>\n", "\n</tool_call>",
+      .name_key = "name", .arguments_key = "arguments"},
+     .example = "<tool_call>\n" EXAMPLE_OBJECT "\n</tool_call>"},
     /* Granite 3 */
-    {CALL_OBJECT, .start = "<|tool_call|>", "[", ", ", "]", .name_key = "name",
-     .arguments_key = "arguments"},
+    {{CALL_OBJECT, .start = "<|tool_call|>", "[", ", ", "]", .name_key = "name",
+      .arguments_key = "arguments"},
+     .example = "<|tool_call|>[" EXAMPLE_OBJECT "]"},
     /* Kimi K2 */
-    {CALL_NAMED, .start = "<|tool_calls_section_begin|>", "<|tool_call_begin|>" NAMED_ID_PREFIX,
-     "<|tool_call_end|><|tool_call_begin|>" NAMED_ID_PREFIX,
-     "<|tool_call_end|><|tool_calls_section_end|>", .id_start = ":",
-     .name_end = "<|tool_call_argument_begin|>"},
+    {{CALL_NAMED, .start = "<|tool_calls_section_begin|>", "<|tool_call_begin|>" NAMED_ID_PREFIX,
+      "<|tool_call_end|><|tool_call_begin|>" NAMED_ID_PREFIX,
+      "<|tool_call_end|><|tool_calls_section_end|>", .id_start = ":",
+      .name_end = "<|tool_call_argument_begin|>"},
+     .example = "<|tool_calls_section_begin|><|tool_call_begin|>" NAMED_ID_PREFIX EXAMPLE_NAME
+                ":0<|tool_call_argument_begin|>" EXAMPLE_ARGUMENTS
+                "<|tool_call_end|><|tool_calls_section_end|>"},
     /* LFM2 */
-    {CALL_PYTHON, .start = "<|tool_call_start|>", "[", "), ", ")]<|tool_call_end|>",
-     .name_end = "(", .key_end = "=", .separator = ", "},
+    {{CALL_PYTHON, .start = "<|tool_call_start|>", "[", "), ", ")]<|tool_call_end|>",
+      .name_end = "(", .key_end = "=", .separator = ", "},
+     .example = "<|tool_call_start|>[" EXAMPLE_NAME "(ARGUMENT_NAME=\"VALUE\")]<|tool_call_end|>"},
+    /* Mistral */
+    {{CALL_OBJECT, .start = "[TOOL_CALLS]", "[", ", ", "]", .name_key = "name",
+      .arguments_key = "arguments"},
+     .example = "[TOOL_CALLS][" EXAMPLE_OBJECT "]",
+     .needs_example = true},
 };
+static const struct unwritten_format *const hermes = &unwritten_formats[0];
 
 /* Whether the prompt shows the model an example of a call as Hermes writes one. */
 static bool template_teaches_hermes(struct probe *probe)
 {
-    const char *start = unwritten_formats[0].start;
+    const char *start = hermes->format.start;
     probe->ends_turn = false;
     const char *text = probe_render(probe, SAMPLE_QUESTION);
     while ((text = strstr(text, start))) {
@@ -125,18 +145,21 @@ static bool template_teaches_hermes(struct probe *probe)
     return false;
 }
 
-static const struct call_format *unwritten_format_find(struct probe *probe,
-                                                       const struct tokenizer *tokenizer)
+/* Where the template hides the tools, the prompt gets an example, so any model can have a format.
+ */
+static const struct unwritten_format *unwritten_format_find(struct probe *probe, bool has_example,
+                                                            const struct tokenizer *tokenizer)
 {
     if (template_teaches_hermes(probe))
-        return &unwritten_formats[0];
+        return hermes;
     for (size_t i = 1; probe->template && i < COUNT_OF(unwritten_formats); i++) {
-        const char *start = unwritten_formats[i].start;
-        if (chat_template_mentions(probe->template, start) ||
-            tokenizer_find(tokenizer, start, strlen(start)) >= 0)
+        const char *start = unwritten_formats[i].format.start;
+        if ((has_example || !unwritten_formats[i].needs_example) &&
+            (chat_template_mentions(probe->template, start) ||
+             tokenizer_find(tokenizer, start, strlen(start)) >= 0))
             return &unwritten_formats[i];
     }
-    return NULL;
+    return has_example ? hermes : NULL;
 }
 
 static bool format_fits(struct reply_markup markup, const struct call_format *format,
@@ -154,6 +177,9 @@ static const struct call_format *written_format_find(const struct reply_markup *
     struct call_format *format = arena_new(sampler->arena, 1, sizeof *format);
     if (!format || !call_format_learn(format, sampler))
         return NULL;
+    /* A template for Phi-4 mini asks the model for this marker, but writes calls without it. */
+    if (!format->start && chat_template_mentions(sampler->probe->template, "functools["))
+        return NULL;
     if (format_fits(*markup, format, sampler))
         return format;
     /* The learner's plain string does not show how a template writes an awkward one. */
@@ -161,6 +187,32 @@ static const struct call_format *written_format_find(const struct reply_markup *
         format->quote = NULL;
     format->has_cdata = format->layout == CALL_TAGGED;
     return format_fits(*markup, format, sampler) ? format : NULL;
+}
+
+static const char *example_render(const struct call_format *format,
+                                  const struct call_sampler *sampler)
+{
+    const char *turn =
+        call_sampler_render(sampler, &(struct sample_call){EXAMPLE_NAME, EXAMPLE_ARGUMENTS}, 1)
+            .text;
+    const char *end = format->turn_end ? strstr(turn, format->turn_end) : NULL;
+    return end ? call_sampler_copy(sampler, turn, end) : turn;
+}
+
+/* Sets `calls` and `call_example`. False if the model's format is not known. */
+static bool format_find(struct reply_markup *markup, struct call_sampler *sampler,
+                        const struct tokenizer *tokenizer)
+{
+    if (sampler->traits->shows_calls) {
+        markup->calls = written_format_find(markup, sampler);
+        markup->call_example = markup->calls ? example_render(markup->calls, sampler) : NULL;
+        return markup->calls;
+    }
+    const struct unwritten_format *found =
+        unwritten_format_find(sampler->probe, sampler->traits->hides_tools, tokenizer);
+    markup->calls = found ? &found->format : NULL;
+    markup->call_example = found ? found->example : NULL;
+    return found;
 }
 
 /* ---- Tokens ---- */
@@ -230,10 +282,16 @@ struct reply_markup reply_markup_detect(struct probe *probe, const struct templa
     answer_tags_find(&markup, probe, tokenizer);
     struct reply_markup with_calls = markup;
     struct call_sampler sampler = call_sampler_new(probe, traits, &markup, arena);
-    with_calls.calls = traits->shows_calls ? written_format_find(&markup, &sampler)
-                                           : unwritten_format_find(probe, tokenizer);
+    bool is_known =
+        format_find(&with_calls, &sampler, tokenizer) && call_tokens_find(&with_calls, tokenizer);
     probe->is_out_of_memory |= arena->failed;
-    return with_calls.calls && call_tokens_find(&with_calls, tokenizer) ? with_calls : markup;
+    if (is_known)
+        return with_calls;
+    markup.calls = &hermes->format;
+    markup.call_example = hermes->example;
+    markup.has_unknown_format = true;
+    call_tokens_find(&markup, tokenizer);
+    return markup;
 }
 
 enum marker reply_markup_token_at(const struct reply_markup *markup, const char *text)

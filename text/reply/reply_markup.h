@@ -80,11 +80,15 @@ static inline const char *call_format_gap(const struct call_format *format)
 }
 
 struct reply_markup {
-    const struct call_format *calls; /* NULL if the model has no format that Troupe knows */
-    const char *markers[MARKERS];    /* NULL for a marker that the model lacks */
-    int32_t tokens[MARKERS];         /* each marker's token, or -1 if it is not one token */
-    const char *think_label; /* the text between MARKER_THINK and the reasoning; may be "" */
-    int32_t answer_tags[2];  /* the tokens that the model writes around its answer, or -1 */
+    const struct call_format *calls;
+    const char *call_example; /* one call in that format, with capitals for its words */
+    /* The model has a format of its own that Troupe cannot read. `calls` is then Hermes's, which
+     * the model writes only if a mask forces it to. */
+    bool has_unknown_format;
+    const char *markers[MARKERS]; /* NULL for a marker that the model lacks */
+    int32_t tokens[MARKERS];      /* each marker's token, or -1 if it is not one token */
+    const char *think_label;      /* the text between MARKER_THINK and the reasoning; may be "" */
+    int32_t answer_tags[2];       /* the tokens that the model writes around its answer, or -1 */
 };
 
 /* `traits` must be those for a chat with tools, and the probe must have `has_tools` set. The

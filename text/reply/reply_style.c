@@ -201,18 +201,18 @@ static bool tools_read(struct reply_style *style, const troupe_request *request,
     if (json_array_size(tools) == 0 || request->tool_choice == TROUPE_TOOLS_NONE)
         return !is_forced ||
                error_invalid(error, "tool_choice", "a call is required, but no tool may be called");
-    const struct call_format *format = style->markup->calls;
-    if (!format && request->keep_markup && !is_forced)
-        return true;
-    if (!format) {
+    if (style->markup->has_unknown_format && !is_forced) {
+        if (request->keep_markup)
+            return true;
         error_format(
             error, TROUPE_UNSUPPORTED, "tools_json",
             "this model's chat template writes tool calls in a format that Troupe does not parse; "
-            "leave out the tools, set keep_markup and parse the calls yourself, or give another "
-            "template with --chat-template");
+            "force a call with tool_choice, set keep_markup and parse the calls yourself, or give "
+            "another template with --chat-template");
         return false;
     }
-    style->is_single_call = request->single_tool_call || request->tool_name || format->is_single;
+    style->is_single_call =
+        request->single_tool_call || request->tool_name || style->markup->calls->is_single;
     return names_read(style, tools, request, arena, error);
 }
 

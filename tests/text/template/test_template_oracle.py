@@ -369,5 +369,6 @@ FOLDERS = {
 
 @pytest.mark.parametrize("files", FOLDERS.values(), ids=FOLDERS)
 def test_templates_and_tokens_come_from_the_same_files(compare, files):
-    requests = [{"messages": SILENCE}, {"messages": SILENCE, "tools": [{"type": "function"}]}]
+    with_tools = {"tools": [{"type": "function"}], "keep_markup": True}
+    requests = [{"messages": SILENCE}, {"messages": SILENCE} | with_tools]
     assert None not in compare(files, requests + with_variables({"bos_token": "mine"}))

@@ -39,7 +39,8 @@ const char *space_trim_end(const char *start, const char *end)
 const char *call_sampler_copy(const struct call_sampler *sampler, const char *start,
                               const char *end)
 {
-    const char *copy = arena_copy(sampler->arena, start, (size_t)(end - start));
+    const char *copy =
+        start < end ? arena_copy(sampler->arena, start, (size_t)(end - start)) : NULL;
     return copy ? copy : "";
 }
 

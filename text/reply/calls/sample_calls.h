@@ -35,7 +35,8 @@ struct sample_turn {
 struct sample_turn call_sampler_render(const struct call_sampler *sampler,
                                        const struct sample_call *calls, size_t count);
 
-/* A copy of the text from `start` to `end`. If memory runs out, the arena fails and it is "". */
+/* A copy of the text from `start` to `end`. It is "" if `end` comes first, or if memory runs out,
+ * which fails the arena. */
 const char *call_sampler_copy(const struct call_sampler *sampler, const char *start,
                               const char *end);
 
