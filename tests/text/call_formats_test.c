@@ -217,7 +217,9 @@ static void junk_append(struct buffer *text, const struct call_format *f)
         "None",
         "é",
         "<",
+        "<think>",
         "</think>",
+        "`",
         "{\"name\": \"f\"",
         "\"arguments\": ",
     };

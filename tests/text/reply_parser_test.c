@@ -96,6 +96,14 @@ Test(reply_parser, hermes_calls_may_follow_text_and_each_other)
     expect("<tool_call>{'name': 'g'}", "||g {}");
 }
 
+Test(reply_parser, words_on_each_side_of_a_call_stay_apart)
+{
+    begin(HERMES, (troupe_request){.tools_json = TOOLS});
+    expect("A<tool_call>{'name': 'g'}</tool_call>\n\nB <tool_call>{'name': 'g'}</tool_call>C\n"
+           "<tool_call>{'name': 'g'}</tool_call>\n",
+           "|A~\nB~ C|g {}|g {}|g {}");
+}
+
 Test(reply_parser, arguments_are_passed_on_as_written)
 {
     begin(HERMES, (troupe_request){.tools_json = TOOLS});
@@ -111,9 +119,9 @@ Test(reply_parser, what_names_no_call_stays_content)
 {
     begin(HERMES, (troupe_request){.tools_json = TOOLS});
     expect_content("  a < b, and <tool is not <tool_cal");
-    expect_content("Use <tool_call> tags</tool_call> like so. ");
-    expect_content("<tool_call>{'x': 1}</tool_call>");
-    expect_content("<tool_call>{'name': 3}</tool_call>");
+    expect_content("Use <tool_call> tags like so. ");
+    expect_content("<tool_call>{'x': 1}");
+    expect_content("<tool_call>{'name': 3}");
 }
 
 Test(reply_parser, a_call_that_is_cut_short_leaves_no_markup_and_stays_open)
@@ -174,8 +182,83 @@ Test(reply_parser, reasoning_is_a_block_at_the_start)
     expect("<think>Maybe <tool_call>{'name': 'f'}</think><tool_call>{'name': 'g'}</tool_call>",
            "Maybe <tool_call>{'name': 'f'}||g {}");
     expect("<think>Cut sh", "Cut sh|");
-    expect_content("No <think>block</think> here");
     expect_content("<thin");
+}
+
+Test(reply_parser, with_tools_a_stray_tag_is_dropped)
+{
+    begin(THINKS, (troupe_request){.tools_json = TOOLS});
+    expect("One </tool_call> two</tool_call> three.</think>", "|One two three.");
+    expect("\n</tool_call>\n\nYes.\n</tool_call>", "|Yes.");
+    expect("<tool_call>{'name': 'g'}</tool_call>\n</tool_call>\n", "||g {}");
+    expect("<think>a</think>\n</think>\nYes.", "a|Yes.");
+    expect_content("End with `</tool_call>` or `</think>`, not </tool> or </thin");
+}
+
+Test(reply_parser, with_tools_each_token_of_the_format_is_a_stray_tag)
+{
+    test_codec_open_with(
+        &test_codec,
+        CALLS_AS("[CALL]{{ c.function.name }}[ARGS]{{ c.function.arguments | tojson }}"),
+        "{'added_tokens': [{'content': '[ARGS]', 'special': true}]}");
+    cr_assert(test_codec_prepare(&test_codec, (troupe_request){.tools_json = TOOLS}));
+    expect("See [A] [ARGS]now.[CALL]g[ARGS]{}", "|See [A] now.|g {}");
+}
+
+Test(reply_parser, with_tools_a_later_block_is_reasoning)
+{
+    begin(THINKS, (troupe_request){.tools_json = TOOLS});
+    expect("<think>a</think>One.\n<think>\nb\n</think>\n\nTwo.", "a~b|One.~\nTwo.");
+    expect("One<think>b</think> two<think>cut", "b~cut|One~ two");
+    expect("<tool_call>{'name': 'g'}</tool_call><think>b</think><tool_call>{'name': 'f'}",
+           "b||g {}|f {}");
+    expect_content("The <think> and </think> tags");
+    expect_content("Write `<think>...</think>`, as in <think>a</think>.");
+    STOPS("Q:");
+    expect("Q<think>Q:</think>: aQ:", "Q:|Q~: a");
+}
+
+Test(reply_parser, without_tools_markup_counts_only_before_the_content)
+{
+    begin(THINKS, (troupe_request){0});
+    expect("<think>a</think>\n<think>b</think>\n</think>\nYes.", "ab|Yes.");
+    expect("</think>\n\nYes.", "|Yes.");
+    expect_content(" No <think>block</think> here");
+    expect_content("</tool_call>");
+}
+
+Test(reply_parser, stray_markup_is_read_alike_wherever_the_text_is_cut)
+{
+    static const char *const pieces[] = {
+        "<|channel>",
+        "thought",
+        "<channel|>",
+        "</tool_call>",
+        "<tool_call>{\"name\": \"g\"}",
+        "a",
+        " ",
+        "\n",
+        "`",
+        "<",
+    };
+    for (unsigned seed = 0; seed < 4000; seed++) {
+        if (seed % 2000 == 0) {
+            finish();
+            begin(GEMMA_THINKS, (troupe_request){.tools_json = seed ? TOOLS : NULL});
+        }
+        unsigned state = seed;
+        char text[512];
+        size_t size = 0;
+        for (int i = 0; i < 12; i++)
+            size += (size_t)sprintf(text + size, "%s", pieces[rand_r(&state) % COUNT_OF(pieces)]);
+        cr_assert_str_eq(parted(text, 1 + seed % 5).text, parted(text, size).text, "%s", text);
+    }
+}
+
+Test(reply_parser, markers_in_an_answer_with_a_form_are_text)
+{
+    begin(THINKS, (troupe_request){.tools_json = TOOLS, .json_schema = "{}"});
+    expect("<think>a</think>'<think>b</think></tool_call>'", "a|'<think>b</think></tool_call>'");
 }
 
 Test(reply_parser, calls_that_end_an_unclosed_block_are_calls)
@@ -276,7 +359,7 @@ Test(reply_parser, a_marker_that_is_taken_out_is_no_stop_string)
     begin(OPENS_THINKING, (troupe_request){.tools_json = TOOLS});
     STOPS("</think>", "a</th", "k>b", "</tool_call>");
     expect("a</think>b<tool_call>{'name': 'g'}</tool_call>c", "a|b~c|g {}");
-    expect("a</think>b</think>c", "a|b");
+    expect("a</think>b</think>c</tool_call>", "a|bc");
 }
 
 Test(reply_parser, a_single_call_releases_the_start_of_a_stop_string)
@@ -315,7 +398,10 @@ Test(reply_parser, content_is_what_it_would_be_without_stops_cut_at_the_first)
         cut_count += found != NULL;
         content = strchr(cut.text, '|') + 1;
         content[strcspn(content, "|")] = '\0';
-        cr_assert_str_eq(cut.text, whole.text, "seed %u", seed);
+        cr_assert_str_eq(content, strchr(whole.text, '|') + 1, "seed %u", seed);
+        /* Only the reasoning that follows the stop string is missing. */
+        size_t size_before = found ? strcspn(cut.text, "|") : strcspn(whole.text, "|") + 1;
+        cr_assert_eq(strncmp(cut.text, whole.text, size_before), 0, "seed %u", seed);
     }
     cr_expect_gt(cut_count, 500);
 }

@@ -2,6 +2,8 @@
  * parser and its grammar both follow this description. */
 #pragma once
 
+#include <string.h>
+
 #include "runtime/arena.h"
 #include "text/chat/template_traits.h"
 #include "text/tokenizer/tokenizer.h"
@@ -77,6 +79,12 @@ struct call_format {
 static inline const char *call_format_gap(const struct call_format *format)
 {
     return format->before_first[0] == '\n' ? "\n" : "";
+}
+
+/* The tag that ends a turn's calls, or NULL. */
+static inline const char *call_format_last_tag(const struct call_format *format)
+{
+    return strrchr(format->after_last, '<');
 }
 
 struct reply_markup {

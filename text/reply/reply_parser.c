@@ -25,6 +25,7 @@ struct reply_parser reply_parser_new(const struct reply_style *style, uint64_t i
                                     : PARSER_ANSWER,
         .drops_space = is_open && !style->is_continued,
         .calls = call_reader_new(style, id_seed, allocator),
+        .strays = {style, .has_content = style->is_continued},
         .pending.allocator = allocator,
         .arena.allocator = allocator,
     };
@@ -87,16 +88,42 @@ static void pending_release(struct reply_parser *r, size_t kept_size, struct rep
     front_remove(&r->pending, size);
 }
 
+static void content_add(struct reply_parser *r, const char *text, size_t size,
+                        struct reply_parts *parts)
+{
+    if (r->has_stopped || !buffer_append(&r->pending, text, size))
+        return;
+    size_t exempt_size = r->exempt_end - MIN(r->position, r->exempt_end);
+    size_t distance = stop_strings_scan(&r->stops, text, size, exempt_size);
+    r->has_stopped = distance != STOP_NOT_FOUND;
+    pending_release(r, r->has_stopped ? distance : stop_strings_pending_size(&r->stops), parts);
+}
+
 static void content_take(struct reply_parser *r, size_t size, struct reply_parts *parts)
 {
     if (size == 0)
         return;
-    if (buffer_append(&r->pending, unread(r), size)) {
-        size_t exempt_size = r->exempt_end - MIN(r->position, r->exempt_end);
-        size_t distance = stop_strings_scan(&r->stops, unread(r), size, exempt_size);
-        r->has_stopped = distance != STOP_NOT_FOUND;
-        pending_release(r, r->has_stopped ? distance : stop_strings_pending_size(&r->stops), parts);
-    }
+    if (r->separator && r->strays.has_content)
+        content_add(r, &r->separator, 1, parts);
+    content_add(r, unread(r), size, parts);
+    r->separator = 0;
+    r->strays.has_content = true;
+    text_skip(r, size);
+}
+
+static void separator_keep(struct reply_parser *r, char space)
+{
+    r->separator = space == '\n' || r->separator == '\n' ? '\n' : ' ';
+}
+
+/* Skips markup that interrupts the content, with any whitespace on each side of it. */
+static void markup_skip(struct reply_parser *r, size_t size)
+{
+    size_t start = 0;
+    for (; start < size && byte_is_space(unread(r)[start]); start++)
+        separator_keep(r, unread(r)[start]);
+    for (size_t end = size; end > start && byte_is_space(unread(r)[end - 1]); end--)
+        separator_keep(r, unread(r)[end - 1]);
     text_skip(r, size);
 }
 
@@ -129,6 +156,8 @@ struct marker_search {
     size_t text_size;   /* bytes before the marker, or a partial one, less trailing whitespace */
     size_t marker_end;  /* 0 if no marker has arrived */
     bool is_call_start; /* which of the two markers it is */
+    bool is_stray;      /* it is neither of them, but `stray` */
+    enum stray stray;
 };
 
 /* At the end of the reply, the start of a marker is text, unless the reply was cut there or that
@@ -143,28 +172,54 @@ static enum match marker_match(const struct reply_parser *r, size_t at, const ch
     return (r->is_cut_short && size > 1) || memchr(marker, '>', size) ? MATCH_MAYBE : MATCH_NO;
 }
 
-/* Finds the first of two markers, either of which may be NULL. */
+/* Without tools, the text may be about any marker, so markup counts only before the content. */
+static bool seeks_strays(const struct reply_parser *r)
+{
+    const char *const *markers = r->style->markup->markers;
+    return r->state == PARSER_CONTENT && !r->style->has_form &&
+           (r->style->tool_names ||
+            (!r->strays.has_content && markers[MARKER_THINK] && !markers[MARKER_HEADER]));
+}
+
+static enum match stray_match(const struct reply_parser *r, size_t at, bool follows_text,
+                              bool is_end, struct marker_search *found)
+{
+    struct stray_context context = r->strays;
+    context.has_content |= follows_text;
+    struct cursor cursor = {unread(r), unread_size(r), at, is_end};
+    enum match match = stray_markup_take(&context, &cursor, &found->stray);
+    found->is_stray = match == MATCH_YES;
+    found->marker_end = found->is_stray ? cursor.at : 0;
+    bool is_text = match == MATCH_MAYBE && is_end && !(r->is_cut_short && cursor.size - at > 1);
+    return is_text ? MATCH_NO : match;
+}
+
+/* Finds the first of two markers, either of which may be NULL, or any stray markup before them. */
 static struct marker_search marker_search(struct reply_parser *r, const char *end,
                                           const char *call_start, bool is_end)
 {
+    struct marker_search found = {0};
+    bool has_strays = seeks_strays(r);
     size_t first = space_skip(r, 0);
     size_t at = first;
-    const char *marker;
     enum match match;
     for (;; at++) {
         enum match call = marker_match(r, at, call_start, is_end);
         match = marker_match(r, at, end, is_end);
-        marker = call >= match ? call_start : end;
+        found.is_call_start = call == MATCH_YES;
         match = MAX(match, call);
+        const char *marker = found.is_call_start ? call_start : end;
+        if (marker && match == MATCH_YES)
+            found.marker_end = at + strlen(marker);
+        if (match == MATCH_NO && has_strays && (r->style->tool_names || at == first))
+            match = stray_match(r, at, at > first, is_end, &found);
         if (match != MATCH_NO || at == unread_size(r))
             break;
     }
-    size_t size = match != MATCH_NO && at == first ? 0 : at;
-    while (match != MATCH_NO && size > 0 && byte_is_space(unread(r)[size - 1]))
-        size--;
-    if (!marker || match != MATCH_YES)
-        return (struct marker_search){.text_size = size};
-    return (struct marker_search){size, at + strlen(marker), marker == call_start};
+    found.text_size = match != MATCH_NO && at == first ? 0 : at;
+    while (match != MATCH_NO && found.text_size && byte_is_space(unread(r)[found.text_size - 1]))
+        found.text_size--;
+    return found;
 }
 
 static bool start_read(struct reply_parser *r, bool is_end)
@@ -250,8 +305,17 @@ static bool may_rescan(const struct reply_parser *r, size_t read_size)
     return r->rescanned_size <= MAX_RESCANS * (r->position + read_size);
 }
 
+/* The parts keep the reply's order, so no stop string spans a call or a block of reasoning. */
+static void content_end(struct reply_parser *r, struct reply_parts *parts)
+{
+    pending_release(r, 0, parts);
+    stop_strings_reset(&r->stops);
+}
+
 static void reasoning_take(struct reply_parser *r, size_t size, struct reply_parts *parts)
 {
+    if (size > 0)
+        content_end(r, parts);
     reply_parts_add(parts, (troupe_part){TROUPE_PART_REASONING, unread(r), .text_size = size});
     text_skip(r, size);
 }
@@ -266,16 +330,15 @@ static bool reasoning_read(struct reply_parser *r, bool is_end, struct reply_par
     if (found.is_call_start)
         return calls_begin(r, found.marker_end - found.text_size, PARSER_DRAFT);
     text_skip(r, found.marker_end - found.text_size);
+    if (r->is_later_block)
+        return state_enter(r, PARSER_CONTENT, true);
     return state_enter(r, has_headers(r) ? PARSER_START : PARSER_ANSWER, true);
 }
 
-/* The content before a call comes before it in the parts, so no stop string spans a call. */
 static void calls_take(struct reply_parser *r, size_t count, struct reply_parts *parts)
 {
-    if (count > 0) {
-        pending_release(r, 0, parts);
-        stop_strings_reset(&r->stops);
-    }
+    if (count > 0)
+        content_end(r, parts);
     for (size_t i = 0; i < count; i++)
         reply_parts_add(parts, reply_parts_get(&r->calls.parts, i));
     reply_parts_truncate(&r->calls.parts, 0);
@@ -315,13 +378,27 @@ static bool answer_read(struct reply_parser *r, bool is_end)
     return calls_begin(r, marker ? space + strlen(marker) : 0, PARSER_CALLS);
 }
 
+/* `size` is that of the markup, with any whitespace before it. */
+static bool stray_read(struct reply_parser *r, enum stray stray, size_t size,
+                       struct reply_parts *parts)
+{
+    if (stray == STRAY_MENTION) {
+        r->strays.mentions_thinking = true;
+        content_take(r, size, parts);
+        return true;
+    }
+    markup_skip(r, size);
+    r->is_later_block = stray == STRAY_THINK;
+    return state_enter(r, r->is_later_block ? PARSER_REASONING : PARSER_CONTENT, true);
+}
+
 static bool content_read(struct reply_parser *r, bool is_end, struct reply_parts *parts)
 {
     bool is_free = !r->style->has_form;
     const char *end =
         is_free && has_headers(r) ? r->style->markup->markers[MARKER_THINK_END] : NULL;
     const char *start = is_free || r->calls.run.count > 0 ? call_marker(r) : NULL;
-    if (!end && !start) {
+    if (!end && !start && !seeks_strays(r)) {
         content_take(r, unread_size(r), parts);
         return false;
     }
@@ -329,6 +406,8 @@ static bool content_read(struct reply_parser *r, bool is_end, struct reply_parts
     content_take(r, found.text_size, parts);
     if (!found.marker_end)
         return false;
+    if (found.is_stray)
+        return stray_read(r, found.stray, found.marker_end - found.text_size, parts);
     if (found.is_call_start)
         return calls_begin(r, found.marker_end - found.text_size, PARSER_CALLS);
     text_skip(r, found.marker_end - found.text_size);
@@ -352,14 +431,14 @@ static bool calls_read(struct reply_parser *r, bool is_end, struct reply_parts *
     if (match == MATCH_MAYBE)
         return false;
     r->has_ended = run->has_ended_turn || (r->style->is_single_call && run->count > 0);
-    text_skip(r, run->at);
+    markup_skip(r, run->at);
     return state_enter(r, PARSER_CONTENT, true);
 }
 
 static bool state_read(struct reply_parser *r, bool is_end, struct reply_parts *parts)
 {
     if (r->drops_space)
-        text_skip(r, space_skip(r, 0));
+        (r->state == PARSER_CONTENT ? markup_skip : text_skip)(r, space_skip(r, 0));
     if (unread_size(r) == 0 && r->state != PARSER_CALLS)
         return false;
     r->drops_space = false;

@@ -3,11 +3,12 @@
  * Always: the parts do not depend on how the text was cut into pieces. Text after a call's marker
  * is content only if it proves to be no call before any name. The only things dropped are markup,
  * the whitespace beside it, what cannot be read in a call, and a stop string with all that follows.
- */
+ * Where content resumes, one space or line end stands for that whitespace. */
 #pragma once
 
 #include "text/reply/calls/call_reader.h"
 #include "text/reply/stop_strings.h"
+#include "text/reply/stray_markup.h"
 
 enum parser_state {
     PARSER_START,
@@ -33,6 +34,10 @@ struct reply_parser {
     size_t call_start;        /* where the run's marker ends, in the unread text */
     bool ignores_drafts;      /* drafts have reached the limit on reading again */
     bool has_ended;           /* the calls have ended the reply */
+
+    struct stray_context strays;
+    bool is_later_block; /* the reasoning was opened from PARSER_CONTENT */
+    char separator; /* for whitespace dropped since the last content: a line end, a space or 0 */
 
     struct stop_strings stops; /* its `found` is the stop string that ended the reply */
     struct buffer pending;     /* content that may yet become a stop string */

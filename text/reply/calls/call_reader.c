@@ -321,7 +321,7 @@ static enum match after_read(struct call_reader *r, struct cursor *cursor)
 static enum match stray_read(struct call_reader *r, struct cursor *cursor)
 {
     const char *start = format_of(r)->start;
-    const char *tag = strrchr(format_of(r)->after_last, '<');
+    const char *tag = call_format_last_tag(format_of(r));
     for (; cursor->at < cursor->size; cursor->at++) {
         enum match has_tag = tag ? cursor_take(cursor, tag, strlen(tag)) : MATCH_NO;
         if (has_tag == MATCH_YES)
