@@ -241,3 +241,8 @@ def test_a_final_answer_is_continued(server, ask):
     message = ask(messages=[*HELLO, assistant(begun)])
     assert prompt_tokens(message["usage"]) == count_of(server, {"messages": HELLO}) + len(begun)
     assert message["content"] == [{"type": "text", "text": GREETING}]
+
+
+def test_a_base_url_that_ends_in_v1_is_told_so(server):
+    error = server.ask("/v1" + MESSAGES, {"messages": HELLO}).error(404)
+    assert "Anthropic's need one that does not" in error["message"]
