@@ -34,6 +34,8 @@ UNWRITTEN = {
     "lfm2.5-instruct": "<|tool_call_start|>[get_tide("
     + ", ".join(f"{key}={json.dumps(value)}" for key, value in ARGUMENTS.items())
     + ")]<|tool_call_end|>",
+    "deepseek-r1": "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>get_tide\n"
+    f"```json\n{JSON}\n```<｜tool▁call▁end｜><｜tool▁calls▁end｜>",
     "smollm3": scripted.call("get_tide", **ARGUMENTS),
     "gpt-oss": "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>commentary"
     f" to=functions.get_tide <|constrain|>json<|message|>{JSON}",
@@ -120,7 +122,7 @@ def test_four_fifths_of_public_templates_are_parsed_and_none_is_misread(outcome,
 
 def test_calls_are_parsed_for_every_family(outcome, test_data):
     paths = {path.stem: path for path in test_data.glob("families/chat_templates/*.jinja")}
-    for name in ("gpt-oss", "smollm3", "gemma-2", "phi-3.5-mini"):
+    for name in ("gpt-oss", "smollm3", "gemma-2", "deepseek-r1-distill-qwen-14b"):
         paths[name] = test_data / f"chat_templates/{name}.jinja"
     assert {name: outcome(path) for name, path in paths.items()} == dict.fromkeys(paths, "parsed")
 

@@ -106,6 +106,7 @@ Test(tool_listing, the_example_is_read_as_a_call)
         "{# <|tool_call|> #}" EACH(TURN),
         "{# <|tool_calls_section_begin|> #}" EACH(TURN),
         "{# <|tool_call_start|> #}" EACH(TURN),
+        "{# <｜tool▁calls▁begin｜> #}" EACH(TURN "{{ m.tool_calls }}"),
         "{# [TOOL_CALLS] #}" EACH(TURN),
     };
     for (size_t i = 0; i < COUNT_OF(templates); i++) {
@@ -114,6 +115,8 @@ Test(tool_listing, the_example_is_read_as_a_call)
                                      (troupe_request){.tools_json = "[{'name': 'TOOL_NAME'}]"}));
         const char *example = test_codec.style.markup->call_example;
         cr_expect(strstr(rendered(ASK).text, example), "case %zu", i);
+        const char *start = test_codec.style.markup->calls->start;
+        cr_expect(!start || strstr(templates[i], start) || !strcmp(templates[i], EACH(TURN)));
         struct reply_parts parts =
             reply_parse(&test_codec.style, example, strlen(example), 1, false);
         cr_assert_eq(reply_parts_count(&parts), 2, "%s", example);

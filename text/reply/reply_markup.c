@@ -128,6 +128,19 @@ static const struct unwritten_format {
 };
 static const struct unwritten_format *const hermes = &unwritten_formats[0];
 
+#define DEEPSEEK_START "<｜tool▁calls▁begin｜>"
+#define DEEPSEEK_CALL "<｜tool▁call▁begin｜>function<｜tool▁sep｜>"
+#define DEEPSEEK_CALL_END "\n```<｜tool▁call▁end｜>"
+#define DEEPSEEK_END DEEPSEEK_CALL_END "<｜tool▁calls▁end｜>"
+
+/* DeepSeek-R1's template misplaces the end of a turn's calls, so no sample of it reads back. */
+static const struct unwritten_format deepseek_r1 = {
+    {CALL_NAMED, .start = DEEPSEEK_START, DEEPSEEK_CALL, DEEPSEEK_CALL_END "\n" DEEPSEEK_CALL,
+     DEEPSEEK_END, .name_end = "\n```json\n"},
+    .example =
+        DEEPSEEK_START DEEPSEEK_CALL EXAMPLE_NAME "\n```json\n" EXAMPLE_ARGUMENTS DEEPSEEK_END,
+};
+
 /* Whether the prompt shows the model an example of a call as Hermes writes one. */
 static bool template_teaches_hermes(struct probe *probe)
 {
@@ -203,13 +216,18 @@ static const char *example_render(const struct call_format *format,
 static bool format_find(struct reply_markup *markup, struct call_sampler *sampler,
                         const struct tokenizer *tokenizer)
 {
-    if (sampler->traits->shows_calls) {
-        markup->calls = written_format_find(markup, sampler);
-        markup->call_example = markup->calls ? example_render(markup->calls, sampler) : NULL;
-        return markup->calls;
+    const struct template_traits *traits = sampler->traits;
+    markup->calls = traits->shows_calls ? written_format_find(markup, sampler) : NULL;
+    if (markup->calls) {
+        markup->call_example = example_render(markup->calls, sampler);
+        return true;
     }
-    const struct unwritten_format *found =
-        unwritten_format_find(sampler->probe, sampler->traits->hides_tools, tokenizer);
+    const struct unwritten_format *found = NULL;
+    if (!traits->shows_calls)
+        found = unwritten_format_find(sampler->probe, traits->hides_tools, tokenizer);
+    else if (traits->hides_tools &&
+             chat_template_mentions(sampler->probe->template, DEEPSEEK_START))
+        found = &deepseek_r1;
     markup->calls = found ? &found->format : NULL;
     markup->call_example = found ? found->example : NULL;
     return found;
