@@ -4,8 +4,8 @@ import fcntl
 import json
 import os
 import pty
-import shutil
 import select
+import shutil
 import signal
 import termios
 
