@@ -192,6 +192,9 @@ static const struct field *field_find(const char *name)
 
 const char *request_nearest_field(const char *name)
 {
+    const struct field *exact = field_find(name);
+    if (exact && exact->kind != FIELD_SKIPPED)
+        return exact->name;
     struct spelling spelling = {.typed = name};
     for (size_t i = 0; i < FIELD_COUNT; i++) {
         if (fields[i].kind != FIELD_SKIPPED)

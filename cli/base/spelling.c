@@ -41,12 +41,15 @@ void spelling_consider(struct spelling *spelling, const char *name)
 {
     const char *typed = spelling->typed;
     size_t typed_size = strnlen(typed, MAX_NAME_BYTES);
-    size_t distance = edit_distance(typed, name);
+    size_t name_size = strnlen(name, MAX_NAME_BYTES);
+    size_t shorter = MIN(typed_size, name_size);
+    size_t allowed = shorter >= LONG_NAME_BYTES ? 2 : shorter > 1;
+    size_t distance = MAX(typed_size, name_size) - shorter; /* it is at least that */
+    if (distance <= allowed)
+        distance = edit_distance(typed, name);
     if (spelling->may_be_abbreviated && typed_size >= LEAST_ABBREVIATION_BYTES &&
         strncmp(typed, name, typed_size) == 0)
         distance = MIN(distance, 1);
-    size_t shorter = MIN(typed_size, strlen(name));
-    size_t allowed = shorter >= LONG_NAME_BYTES ? 2 : shorter > 1;
     if (distance <= allowed && (!spelling->nearest || distance < spelling->distance)) {
         spelling->nearest = name;
         spelling->distance = distance;
