@@ -21,6 +21,11 @@ if(TROUPE_SANITIZE)
          -fno-omit-frame-pointer -g1)
     add_link_options(-fsanitize=${TROUPE_SANITIZE})
 endif()
+# The kernels' tiles enter and leave scope in inner loops, where a call to mark them costs a quarter
+# of the time. This marks them inline.
+if(TROUPE_SANITIZE MATCHES address AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+    list(APPEND c_flags --param=use-after-scope-direct-emission-threshold=4096)
+endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:${c_flags}>")
 add_compile_definitions($<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>)
 include_directories(${PROJECT_SOURCE_DIR}/include)

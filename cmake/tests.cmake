@@ -12,7 +12,9 @@ set_source_files_properties(${test_sources} PROPERTIES COMPILE_OPTIONS -O1)
 
 # Criterion cannot map its memory under TSan.
 function(criterion_test_add name)
-    if(NOT TROUPE_SANITIZE MATCHES thread)
+    if(TROUPE_SANITIZE MATCHES thread)
+        set_target_properties(test_${name} PROPERTIES EXCLUDE_FROM_ALL ON)
+    else()
         add_test(NAME ${name} COMMAND test_${name})
     endif()
 endfunction()

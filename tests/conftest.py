@@ -4,6 +4,7 @@ not race for."""
 import contextlib
 import ctypes
 import fcntl
+import gc
 import json
 import os
 import re
@@ -22,6 +23,8 @@ IS_PARALLEL = "PYTEST_XDIST_WORKER" in os.environ
 
 # PyTorch's threads spin at every small operation, which takes the cores from other tests.
 os.environ["OMP_NUM_THREADS"] = "1"
+# PyTorch and the SDKs hold millions of objects, which each full collection would visit again.
+gc.set_threshold(50_000)
 
 
 def sanitizers_read():
