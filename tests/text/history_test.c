@@ -96,6 +96,9 @@ Test(history, text_beside_calls_joins_the_reasoning_where_it_has_no_place_of_its
     expect(CALLS(THOUGHT "'content': 'a', ",
                  CALL("1", "f")) "," RESULT("1", "F") "," SAY("assistant", "b"),
            "[assistant]a[assistant]rf{}[tool]F[assistant]b");
+    begin(EACH(REFUSES("m.content and m.thinking and m.tool_calls") TURN
+               "{{ m.thinking if loop.last }}" SHOWN_CALLS));
+    expect(chat, "[user]u[assistant]a[assistant]f{}[tool]F");
     begin(EACH(
         "{% if m.role != 'tool' %}[{{ m.role }}]{{ m.reasoning or m.reasoning_content "
         "}}" SHOWN_CALLS

@@ -112,12 +112,15 @@ static bool message_add(struct history *history, json_t *message, const json_t *
     return true;
 }
 
-/* A template that takes the text beside a call as reasoning drops it once an answer follows. */
+/* A template that takes the text beside a call as reasoning drops it once an answer follows, if not
+ * sooner. */
 static bool early_text_add(struct history *history, json_t *message, size_t index)
 {
     json_t *content = json_object_get(message, "content");
-    if (!history->options->traits->takes_text_as_reasoning || index >= history->last_answer ||
-        message_call_count(message) == 0 || json_string_length(content) == 0)
+    const struct template_traits *traits = history->options->traits;
+    bool keeps_reasoning = index >= history->last_answer && !traits->drops_call_reasoning;
+    if (!traits->takes_text_as_reasoning || keeps_reasoning || message_call_count(message) == 0 ||
+        json_string_length(content) == 0)
         return true;
     json_t *text = json_pack("{ss sO}", "role", "assistant", "content", content);
     json_object_del(message, "content");

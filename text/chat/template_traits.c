@@ -143,6 +143,9 @@ static void call_text_find(struct template_traits *traits, struct probe *probe)
     const char *result = strstr(text, "Zqresult");
     traits->takes_text_as_reasoning = !*text;
     traits->shows_text_after_results = result && strstr(result, "Zqbeside");
+    text = probe_render(probe, SAMPLE_QUESTION "," CALL "," RESULT, call_content(traits),
+                        call_arguments(traits), traits->reasoning_key);
+    traits->drops_call_reasoning = !strstr(text, "Zqthought");
 }
 
 /* Each sample differs in one way from a call and result that the template accepts. */

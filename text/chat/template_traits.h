@@ -26,6 +26,7 @@ struct template_traits {
     const char *reasoning_key;    /* the key that it reads, or NULL if no sample showed reasoning */
     bool takes_thinking_parts;    /* reads reasoning only from a part of the content */
     bool takes_text_as_reasoning; /* beside a call, so that it refuses the two together */
+    bool drops_call_reasoning;    /* even if only the call's result follows */
     bool shows_text_after_results; /* and ends the turn there, so that the model cannot answer */
     bool shows_one_call;           /* refuses or drops a message's second call */
     bool needs_short_ids;          /* of nine letters and digits, as Mistral's */
