@@ -131,6 +131,24 @@ void chat_body_free(struct chat_body *chat)
     buffer_free(&chat->message_origins);
 }
 
+json_t *chat_tool_new(const char *name, json_t *description, json_t *parameters, json_t *strict)
+{
+    return alloc_check(json_pack("{ss s{ss sO* sO* sO*}}", "type", "function", "function", "name",
+                                 name, "description", description, "parameters", parameters,
+                                 "strict", strict));
+}
+
+json_t *chat_tool_choice_new(const char *name)
+{
+    return chat_tool_new(name, NULL, NULL, NULL);
+}
+
+json_t *chat_call_new(json_t *id, json_t *name, json_t *arguments)
+{
+    return alloc_check(json_pack("{sO ss s{so so}}", "id", id, "type", "function", "function",
+                                 "name", name, "arguments", arguments));
+}
+
 bool tool_callers_check(const json_t *tool, struct failure *failure)
 {
     const json_t *callers = json_member(tool, "allowed_callers");

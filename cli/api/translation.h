@@ -44,6 +44,13 @@ bool chat_body_parse(struct chat_body *chat, const struct api *api, const troupe
                      struct api_request *parsed, struct failure *failure);
 void chat_body_free(struct chat_body *chat);
 
+/* An element of a chat's tools. `description`, `parameters` and `strict` may be NULL. */
+json_t *chat_tool_new(const char *name, json_t *description, json_t *parameters, json_t *strict);
+/* A chat's tool_choice that names a tool. */
+json_t *chat_tool_choice_new(const char *name);
+/* An element of a message's tool_calls. Releases `name` and `arguments`. */
+json_t *chat_call_new(json_t *id, json_t *name, json_t *arguments);
+
 /* Refuses a tool whose allowed_callers leaves out the model itself. */
 bool tool_callers_check(const json_t *tool, struct failure *failure);
 

@@ -154,9 +154,8 @@ static bool tool_use_read(struct conversation *conversation, struct content cont
         return fail_field(failure, "messages",
                           "a tool_use must have an id, a name, and an input that is an object");
     SCOPED char *arguments = json_dumps_with_short_reals(input);
-    json_t *call = json_pack("{sO ss s{sO ss}}", "id", id, "type", "function", "function", "name",
-                             name, "arguments", arguments);
-    json_array_append_new(conversation->turn.calls, alloc_check(call));
+    json_array_append_new(conversation->turn.calls,
+                          chat_call_new(id, json_incref(name), json_string(arguments)));
     return true;
 }
 

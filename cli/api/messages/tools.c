@@ -72,11 +72,12 @@ static const char *name_of(const json_t *tool)
 /* The tool has passed tool_check. It replaces any tool of the same name. */
 static void tool_define(struct tool_set *set, const json_t *tool)
 {
-    json_t *translated =
-        json_pack("{ss s{ss so* sO sO*}}", "type", "function", "function", "name", name_of(tool),
-                  "description", description_make(tool), "parameters",
-                  json_object_get(tool, "input_schema"), "strict", json_member(tool, "strict"));
-    json_object_set_new(set->defined, name_of(tool), alloc_check(translated));
+    json_t *description = description_make(tool);
+    json_object_set_new(set->defined, name_of(tool),
+                        chat_tool_new(name_of(tool), description,
+                                      json_object_get(tool, "input_schema"),
+                                      json_member(tool, "strict")));
+    json_decref(description);
 }
 
 bool tool_set_read(struct tool_set *set, json_t *tools, struct failure *failure)
@@ -160,8 +161,7 @@ static json_t *chat_choice_make(const json_t *choice)
                                        : NULL;
     if (!text_is(type, "tool") || !name_of(choice))
         return NULL;
-    return alloc_check(
-        json_pack("{ss s{ss}}", "type", "function", "function", "name", name_of(choice)));
+    return chat_tool_choice_new(name_of(choice));
 }
 
 bool tool_choice_translate(struct tool_set *set, json_t *choice, json_t *chat,

@@ -142,9 +142,8 @@ static bool call_read(struct item_reader *state, const json_t *item, struct fail
         return true;
     json_object_set_new(state->call_ids, id, json_true());
     state->calls = state->calls ? state->calls : alloc_check(json_array());
-    json_array_append_new(state->calls,
-                          alloc_check(json_pack("{ss ss s{ss sO}}", "id", id, "type", "function",
-                                                "function", "name", name, "arguments", arguments)));
+    json_array_append_new(state->calls, chat_call_new(json_member(item, "call_id"),
+                                                      json_string(name), json_incref(arguments)));
     state->is_open = true;
     state->ends_in_text = false;
     return true;

@@ -88,12 +88,9 @@ static bool function_read(struct tool_list *state, json_t *tool, const char *spa
     json_object_set_new(state->names, name, json_boolean(space));
     if (space)
         buffer_format(state->namespaced, "%s%c%s%c", name, '\0', space, '\0');
-    json_array_append_new(
-        state->functions,
-        alloc_check(json_pack("{ss s{ss sO* sO* sO*}}", "type", "function", "function", "name",
-                              name, "description", json_member(tool, "description"), "parameters",
-                              json_member(tool, "parameters"), "strict",
-                              json_member(tool, "strict"))));
+    json_array_append_new(state->functions, chat_tool_new(name, json_member(tool, "description"),
+                                                          json_member(tool, "parameters"),
+                                                          json_member(tool, "strict")));
     return true;
 }
 
@@ -149,7 +146,7 @@ static json_t *chosen_function(const json_t *choice, struct failure *failure)
         failure_format(failure, TROUPE_INVALID, "tool_choice",
                        "tool_choice names a function as {\"type\": \"function\", \"name\": ...}");
     else
-        return alloc_check(json_pack("{ss s{ss}}", "type", "function", "function", "name", name));
+        return chat_tool_choice_new(name);
     return NULL;
 }
 
