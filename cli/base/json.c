@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/base/buffer.h"
 #include "runtime/json_repair.h"
 
 enum {
@@ -107,6 +106,19 @@ void json_estimate_add(struct json_estimate *estimate, const char *text, size_t 
             now.tree_bytes += bytes_of[(unsigned char)text[i]];
     }
     *estimate = now;
+}
+
+struct buffer json_without_space(const char *text, size_t size)
+{
+    struct buffer compact = {alloc_zeroed(size + 1, 1), .capacity = size + 1};
+    struct json_quotes quotes = {0};
+    for (size_t i = 0; i < size; i++) {
+        char byte = text[i];
+        bool is_space = byte == ' ' || byte == '\t' || byte == '\r' || byte == '\n';
+        if (json_quotes_step(&quotes, byte) || !is_space)
+            compact.bytes[compact.size++] = byte;
+    }
+    return compact;
 }
 
 json_t *json_member(const json_t *object, const char *key)

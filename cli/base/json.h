@@ -1,6 +1,7 @@
 /* What the program adds to jansson: readable errors, lenient reading and exact floats. */
 #pragma once
 
+#include "cli/base/buffer.h"
 #include "cli/base/failure.h"
 #include "cli/base/json_quotes.h"
 
@@ -19,6 +20,9 @@ struct json_estimate {
 };
 
 void json_estimate_add(struct json_estimate *estimate, const char *text, size_t size);
+
+/* The text without the white space between its tokens. The caller frees it. */
+struct buffer json_without_space(const char *text, size_t size);
 
 /* As json_object_get, but NULL for null too: clients send null for a field that they leave out. */
 json_t *json_member(const json_t *object, const char *key);

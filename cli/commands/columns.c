@@ -13,22 +13,21 @@
 static json_t *values_split(const struct record *record)
 {
     json_t *values = alloc_check(json_array());
-    struct buffer value = {0};
+    struct buffer text = json_without_space(record->text, record->size);
     struct json_quotes quotes = {0};
     size_t depth = 0;
-    for (size_t i = 0; i < record->size; i++) {
-        char byte = record->text[i];
-        bool is_syntax = !json_quotes_step(&quotes, byte);
-        if (is_syntax && depth == 1 && (byte == ',' || byte == '}'))
-            json_array_append_new(values, json_stringn_nocheck(value.bytes, value.size));
-        if (is_syntax && depth == 1 && byte == ':')
-            buffer_remove(&value, 0, value.size);
-        else if (!is_syntax || !strchr(" \t\r\n", byte))
-            buffer_append(&value, &byte, 1);
-        if (is_syntax)
-            depth += (byte == '{' || byte == '[') - (byte == '}' || byte == ']');
+    size_t start = 0;
+    for (size_t i = 0; i < text.size; i++) {
+        char byte = text.bytes[i];
+        if (json_quotes_step(&quotes, byte))
+            continue;
+        if (depth == 1 && (byte == ',' || byte == '}'))
+            json_array_append_new(values, json_stringn_nocheck(text.bytes + start, i - start));
+        if (depth == 1 && byte == ':')
+            start = i + 1;
+        depth += (byte == '{' || byte == '[') - (byte == '}' || byte == ']');
     }
-    buffer_free(&value);
+    buffer_free(&text);
     return values;
 }
 

@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include "cli/base/alloc.h"
+#include "cli/base/json.h"
 
 enum {
     PIECE_BYTES = 4096,
@@ -169,14 +170,8 @@ bool resume_key_of_model(const char *folder, const troupe_options *options, json
 
 uint64_t resume_key_of_record(const struct record *record)
 {
-    SCOPED char *compact = alloc_zeroed(record->size + 1, 1);
-    size_t size = 0;
-    struct json_quotes quotes = {0};
-    for (size_t i = 0; i < record->size; i++) {
-        char byte = record->text[i];
-        bool is_space = byte == ' ' || byte == '\t' || byte == '\r' || byte == '\n';
-        if (json_quotes_step(&quotes, byte) || !is_space)
-            compact[size++] = byte;
-    }
-    return digest_of(compact, size);
+    struct buffer compact = json_without_space(record->text, record->size);
+    uint64_t key = digest_of(compact.bytes, compact.size);
+    buffer_free(&compact);
+    return key;
 }
