@@ -3,11 +3,11 @@
 import contextlib
 import json
 import signal
-import socket
 
 import pytest
 
 from tests.server.client import HELLO, rest_of
+from tests.server.long_replies import LONG, assert_dropped_for_not_reading, repeating
 from tests.server.messages_client import (
     COUNT,
     MESSAGES,
@@ -23,7 +23,6 @@ from tests.server.test_guards import BAD_BODIES
 SCRIPT = {"": "A reply of several tokens."}
 BRIEF = {"messages": HELLO, "max_tokens": 1}
 ENDLESS = {"messages": HELLO, "ignore_eos": True}
-LONG = "x" * 250
 on_both_routes = pytest.mark.parametrize("path", [MESSAGES, COUNT])
 
 
@@ -120,27 +119,16 @@ def test_a_full_queue_gets_429_and_a_disconnect_frees_it(serve_script, stream):
     assert server.metrics['http_responses_total{status="499"}'] == 2
 
 
-def repeating(server):
-    """A body whose reply is the token LONG again and again, once the script is over."""
-    [token] = server.get("/tokenize", {"prompt": LONG})["tokens"]
-    return ENDLESS | {"logit_bias": {token: 30}}
-
-
 def test_a_client_that_does_not_read_is_dropped(serve_script):
     server = serve_script(SCRIPT, "--max-unread", "64K", markers=[LONG])
-    body = json.dumps(repeating(server) | {"stream": True})
-    with socket.socket() as client:
-        client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2048)
-        client.connect(("127.0.0.1", server.port))
-        client.sendall(f"POST {MESSAGES} HTTP/1.1\r\nContent-Length: {len(body)}\r\n\r\n".encode())
-        client.sendall(body.encode())
-        server.says("499 .* dropped: .*--max-unread")
-        server.reaches(queue_requests=0, kv_blocks_held=0)
+    body = json.dumps(repeating(server, ENDLESS) | {"stream": True})
+    request = f"POST {MESSAGES} HTTP/1.1\r\nContent-Length: {len(body)}\r\n\r\n{body}"
+    assert_dropped_for_not_reading(server, request.encode())
 
 
 def test_a_whole_reply_that_outgrows_the_memory_fails_alone(serve_script):
     server = serve_script(SCRIPT, "--request-memory", "1M", markers=[LONG])
-    body = repeating(server)
+    body = repeating(server, ENDLESS)
     with server.unharmed():
         assert "half of --request-memory" in error_of(server.ask(MESSAGES, body), 400)["message"]
 

@@ -5,13 +5,13 @@ import json
 import os
 import re
 import signal
-import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.ranks.processes import TIMEOUT_S, wait_for
 from tests.server.client import rest_of
+from tests.server.long_replies import LONG, assert_dropped_for_not_reading, repeating
 from tests.server.responses import RESPONSES, events_parse, respond, said, stream_check
 from tests.server.test_guards import nested
 
@@ -19,7 +19,6 @@ SCRIPT = {"": "A reply of several tokens."}
 COUNT = f"{RESPONSES}/input_tokens"
 BRIEF = {"input": "Hi", "max_output_tokens": 1}
 ENDLESS = {"input": "Hi", "ignore_eos": True}
-LONG = "x" * 250
 on_both_posts = pytest.mark.parametrize("path", [RESPONSES, COUNT])
 both_ways = pytest.mark.parametrize("stream", [False, True])
 
@@ -128,25 +127,14 @@ def post_of(body):
     return f"POST {RESPONSES} HTTP/1.0\r\nContent-Length: {len(text)}\r\n\r\n{text}".encode()
 
 
-def repeating(server):
-    """A body whose reply is the token LONG again and again, once the script is over."""
-    [token] = server.get("/tokenize", {"prompt": LONG})["tokens"]
-    return ENDLESS | {"logit_bias": {token: 30}}
-
-
 def test_a_client_that_does_not_read_is_dropped(serve_script):
     server = serve_script(SCRIPT, "--max-unread", "64K", markers=[LONG])
-    with socket.socket() as client:
-        client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2048)
-        client.connect(("127.0.0.1", server.port))
-        client.sendall(post_of(repeating(server) | {"stream": True}))
-        server.says("499 .* dropped: .*--max-unread")
-        server.reaches(queue_requests=0, kv_blocks_held=0)
+    assert_dropped_for_not_reading(server, post_of(repeating(server, ENDLESS) | {"stream": True}))
 
 
 def test_a_reply_that_outgrows_the_memory_fails_alone_even_as_a_stream(serve_script):
     server = serve_script(SCRIPT, "--request-memory", "1M", markers=[LONG])
-    body = repeating(server)
+    body = repeating(server, ENDLESS)
     with server.unharmed():
         assert "half of --request-memory" in server.ask(RESPONSES, body).error(400)["message"]
         sent = rest_of(server.send(post_of(body | {"stream": True})))
@@ -158,7 +146,7 @@ def test_a_reply_that_outgrows_the_memory_fails_alone_even_as_a_stream(serve_scr
 
 def test_a_long_reply_is_whole_wherever_its_pieces_end(serve_script):
     server = serve_script(SCRIPT, markers=[LONG])
-    body = repeating(server) | {"max_output_tokens": 1200}
+    body = repeating(server, ENDLESS) | {"max_output_tokens": 1200}
     whole, streamed = (respond(server, stream=stream, **body) for stream in (False, True))
     assert said(whole) == said(streamed) and len(said(whole)[0][1]) > 256 << 10
     assert server.get(f"{RESPONSES}/{streamed['id']}") == streamed
