@@ -1,4 +1,5 @@
 /* Draws follow the rule in kernels/plan.h. */
+#include <float.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -36,6 +37,7 @@ static const struct controls all_controls[] = {
     {3, 37, 1, 0, false, 0},
     {3, 0, 0.3F, 0, false, 0},
     {1, 0, 1e-9F, 0, false, 0},
+    {1, 0, FLT_MIN, 0, false, 0},
     {1, 0, 0.999F, 0, true, 0},
     {2, 12, 0.6F, 0, false, 0},
     {2, 0, 1, 1, false, 0},
