@@ -61,7 +61,7 @@ bool transform_rewrite(const struct transform *transform, struct piece *text,
     } else {
         bytes_spell(*text, &scratch->text);
     }
-    if (scratch->text.failed || scratch->from_caller.failed)
+    if (marked_text_has_failed(scratch))
         return error_no_memory(error);
     text->bytes = scratch->text.bytes;
     text->size = scratch->text.size;
