@@ -81,12 +81,14 @@ static struct text_result parsed_advance(struct choice_text *text, const int32_t
                                 was_reasoning || reply_parser_is_reasoning(parser)};
 }
 
-struct text_result choice_text_advance(struct choice_text *text, const int32_t *token, bool is_end,
-                                       struct output_buffer *output)
+struct text_result choice_text_advance(struct choice_text *text, const int32_t *token,
+                                       enum text_end end, struct output_buffer *output)
 {
     struct reply_parts *parts = &text->new_parts;
     reply_parts_truncate(parts, 0);
     text->token_count += token != NULL;
+    text->parser.is_cut_short = end == TEXT_CUT_SHORT;
+    bool is_end = end != TEXT_GOES_ON;
     struct text_result result = text->parser.style ? parsed_advance(text, token, is_end)
                                                    : plain_advance(text, token, is_end);
     for (size_t i = 0; i < reply_parts_count(parts); i++)

@@ -16,6 +16,12 @@ struct choice_text {
     uint32_t min_tokens;
 };
 
+enum text_end {
+    TEXT_GOES_ON,
+    TEXT_ENDED_BY_MODEL,
+    TEXT_CUT_SHORT, /* by a limit, or because the request has ended */
+};
+
 /* What a token did to the text. */
 struct text_result {
     bool has_stopped;        /* at a stop string, or after the only permitted call */
@@ -29,6 +35,6 @@ bool choice_text_open(struct choice_text *text, const struct request *request, u
 void choice_text_close(struct choice_text *text);
 
 /* Adds the parts that are now certain to `output`, which fails if memory runs out. `token` is NULL
- * if there is none to spell. With `is_end`, no token follows, and no text is held back. */
-struct text_result choice_text_advance(struct choice_text *text, const int32_t *token, bool is_end,
-                                       struct output_buffer *output);
+ * if there is none to spell. Once the text has ended, none of it is held back. */
+struct text_result choice_text_advance(struct choice_text *text, const int32_t *token,
+                                       enum text_end end, struct output_buffer *output);

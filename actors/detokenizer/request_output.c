@@ -70,6 +70,13 @@ static troupe_finish_reason finish_reason_of(const struct choice_output *choice,
     return kind == RESULT_TOKEN ? TROUPE_FINISH_NONE : TROUPE_FINISH_LENGTH;
 }
 
+static enum text_end text_end_of(enum result_kind kind)
+{
+    if (kind == RESULT_TOKEN)
+        return TEXT_GOES_ON;
+    return kind == RESULT_END_TOKEN ? TEXT_ENDED_BY_MODEL : TEXT_CUT_SHORT;
+}
+
 static enum output_action token_add(struct request_output *output, struct choice_output *choice,
                                     enum result_kind kind, const struct plan_result *result)
 {
@@ -81,10 +88,9 @@ static enum output_action token_add(struct request_output *output, struct choice
         return memory_fail(output);
     bool is_spelt = kind != RESULT_END_TOKEN || output->request->params.keep_stop_string;
     struct text_result text = {0};
-    choice->text.parser.is_cut_short = kind != RESULT_END_TOKEN;
     if (codec)
         text = choice_text_advance(&choice->text, is_spelt ? &result->token : NULL,
-                                   kind != RESULT_TOKEN, &choice->unsent);
+                                   text_end_of(kind), &choice->unsent);
 
     troupe_output more = output_of_result(result);
     more.finish_reason = finish_reason_of(choice, kind, text);
@@ -130,9 +136,8 @@ static void held_text_release(struct request_output *output)
 {
     for (uint32_t i = 0; output->choices && i < output->request->params.choices; i++) {
         struct choice_output *choice = &output->choices[i];
-        choice->text.parser.is_cut_short = true;
         if (choice->text.stream)
-            choice_text_advance(&choice->text, NULL, true, &choice->unsent);
+            choice_text_advance(&choice->text, NULL, TEXT_CUT_SHORT, &choice->unsent);
         if (output_buffer_has_failed(&choice->unsent))
             memory_fail(output);
     }
